@@ -1,0 +1,1 @@
+"""Tenants, people, roles, keys, secrets, and the walls between tenants."""

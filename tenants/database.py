@@ -1,0 +1,22 @@
+"""The database's clock, and giving its connection back."""
+
+from datetime import datetime
+
+from django.db import connection
+from django.utils import timezone
+
+
+def database_now() -> datetime:
+    """The one clock that all hosts share. SQLite runs in this process, so its clock is ours."""
+    if connection.vendor == "sqlite":
+        return timezone.now()
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT clock_timestamp()")
+        now: datetime = cursor.fetchone()[0]
+    return now
+
+
+def release_connection() -> None:
+    """Return this thread's connection to the pool before a long wait. SQLite has no pool."""
+    if connection.vendor != "sqlite":
+        connection.close()

@@ -1,0 +1,49 @@
+"""Encryption at rest. A ciphertext is `v1.KEY_ID.base64(nonce + AES-256-GCM output)`."""
+
+import base64
+import hashlib
+import os
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+
+_VERSION = "v1"
+_NONCE_BYTES = 12
+
+
+class Undecryptable(Exception):
+    pass
+
+
+def derive_key(secret: str, purpose: str) -> bytes:
+    return HKDF(SHA256(), length=32, salt=None, info=f"controlplane/{purpose}".encode()).derive(secret.encode())
+
+
+def encrypt(plaintext: str, *, context: str) -> str:
+    """`context` is authenticated with the text, so a ciphertext moved to another row will not open."""
+    key = settings.ENCRYPTION_KEYS[0]
+    nonce = os.urandom(_NONCE_BYTES)
+    sealed = AESGCM(key).encrypt(nonce, plaintext.encode(), context.encode())
+    return f"{_VERSION}.{_key_id(key)}.{base64.b64encode(nonce + sealed).decode()}"
+
+
+def decrypt(ciphertext: str, *, context: str) -> str:
+    version, _, rest = ciphertext.partition(".")
+    if version != _VERSION:
+        raise Undecryptable(f"it has the format '{version}', which needs a newer release")
+    key_id, _, encoded = rest.partition(".")
+    key = next((key for key in settings.ENCRYPTION_KEYS if _key_id(key) == key_id), None)
+    if key is None:
+        raise Undecryptable(f"it was encrypted with the key {key_id}, which this process does not have")
+    raw = base64.b64decode(encoded)
+    try:
+        return AESGCM(key).decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], context.encode()).decode()
+    except InvalidTag:
+        raise Undecryptable("its row was changed outside the service") from None
+
+
+def _key_id(key: bytes) -> str:
+    return hashlib.sha256(b"key id" + key).hexdigest()[:8]

@@ -1,0 +1,127 @@
+from typing import TYPE_CHECKING
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.db import models
+from django.utils import timezone
+from django_scopes import ScopedManager
+
+from tenants.roles import Role
+from tenants.scope import current_tenant_id
+
+ID_LENGTH = 40
+
+
+class User(AbstractBaseUser, PermissionsMixin):
+    """A person. One person can be a member of several tenants."""
+
+    id = models.CharField(primary_key=True, max_length=ID_LENGTH)
+    email = models.EmailField(unique=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = BaseUserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+
+class SignInLink(models.Model):
+    hash = models.CharField(primary_key=True, max_length=64)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    expires_at = models.DateTimeField()
+
+
+class Tenant(models.Model):
+    id = models.CharField(primary_key=True, max_length=ID_LENGTH)
+    slug = models.CharField(max_length=64, unique=True)
+    egress_allow = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class TenantOwned(models.Model):
+    """Base of every table that holds a tenant's data: read and made only inside its scope."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, default=current_tenant_id, related_name="+", db_index=False)
+
+    if TYPE_CHECKING:
+        objects = models.Manager()
+    else:
+        objects = ScopedManager(tenant="tenant")
+
+    class Meta:
+        abstract = True
+
+
+class TenantObject(TenantOwned):
+    """A tenant's row that has an id of its own in the API."""
+
+    id = models.CharField(primary_key=True, max_length=ID_LENGTH)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        abstract = True
+
+
+def _known_role(name: str) -> models.CheckConstraint:
+    return models.CheckConstraint(condition=models.Q(role__in=[role.value for role in Role]), name=name)
+
+
+class Member(TenantObject):
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    role = models.CharField(max_length=16)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["tenant", "user"], name="member_once"),
+            _known_role("member_role_known"),
+        )
+
+
+class ApiKey(TenantObject):
+    name = models.CharField(max_length=255)
+    role = models.CharField(max_length=16)
+    hash = models.CharField(max_length=64, unique=True)
+    # The person that the key acts as. A service key has none: it stands for a program.
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (_known_role("key_role_known"),)
+        indexes = (models.Index(fields=["tenant", "id"], name="key_by_tenant"),)
+
+    @property
+    def service(self) -> bool:
+        return self.user_id is None
+
+
+class Secret(TenantObject):
+    name = models.CharField(max_length=128)
+    ciphertext = models.TextField()
+    hosts = models.JSONField()
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="secret_name_once"),)
+
+
+class Connection(TenantObject):
+    """How a tenant reaches a model provider."""
+
+    name = models.CharField(max_length=64)
+    provider = models.CharField(max_length=32)
+    base_url = models.TextField(blank=True)
+    secret = models.OneToOneField(Secret, models.PROTECT, null=True, related_name="connection")
+    options = models.JSONField(default=dict)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="connection_name_once"),)
+
+    @property
+    def address(self) -> str | None:
+        return self.base_url or None
+
+    @property
+    def has_api_key(self) -> bool:
+        return self.secret_id is not None

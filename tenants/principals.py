@@ -1,0 +1,114 @@
+"""Who is acting, and with what rights. Every service takes a `Principal`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from django.utils import timezone
+
+from tenants.errors import Forbidden, NotFound, Unauthenticated
+from tenants.ids import credential_hash
+from tenants.models import ApiKey, Member, Tenant, User
+from tenants.roles import END_USER_PERMISSIONS, Permission, Role
+from tenants.scope import across_tenants, tenant_scope
+from tenants.validation import header_label
+
+SYSTEM = "system"
+OPERATOR = "operator"
+
+
+@dataclass(frozen=True)
+class Principal:
+    tenant: Tenant
+    actor: str
+    """The opaque id that the ledger records: a person's, a service key's, or `operator`."""
+    role: Role
+    permissions: frozenset[Permission]
+    key: ApiKey | None = None
+    via: str | None = None
+    """The credential that was shown: a key's id, a token's id, or `session`."""
+    end_user: str | None = None
+    narrowed: bool = False
+    """The key has fewer rights than its person, so it does not own what they did by other means."""
+
+    @property
+    def is_person(self) -> bool:
+        return self.actor.startswith("usr_")
+
+    def may(self, *any_of: Permission) -> bool:
+        return not self.permissions.isdisjoint(any_of)
+
+    def require(self, *any_of: Permission) -> None:
+        if not self.may(*any_of):
+            limit = " in a request limited to an end user" if self.end_user else ""
+            raise Forbidden(f"The role '{self.role}' may not {any_of[0]}{limit}.")
+
+    def limited_to(self, end_user: str) -> "Principal":
+        return replace(self, end_user=end_user, permissions=self.permissions & END_USER_PERMISSIONS)
+
+
+def no_such_tenant(slug: str) -> NotFound:
+    return NotFound(f"There is no tenant '{slug}' that you belong to.")
+
+
+def operator(slug: str) -> Principal:
+    """Whoever has the server's command line."""
+    tenant = Tenant.objects.filter(slug=slug).first()
+    if tenant is None:
+        raise NotFound(f"There is no tenant '{slug}'. Make it with `controlplane tenant create`.")
+    return Principal(tenant, OPERATOR, Role.OWNER, Role.OWNER.permissions)
+
+
+def for_user(user_id: str, slug: str) -> Principal:
+    member = memberships(user_id).get(slug)
+    if member is None:
+        raise no_such_tenant(slug)
+    role = Role(member.role)
+    return Principal(member.tenant, user_id, role, role.permissions, via="session")
+
+
+def memberships(user_id: str) -> dict[str, Member]:
+    with across_tenants():
+        members = Member.objects.filter(user=user_id, user__is_active=True).select_related("tenant")
+        return {member.tenant.slug: member for member in members.order_by("tenant__slug")}
+
+
+def for_headers(authorization: str, end_user: str | None, slug: str) -> Principal:
+    """The principal of a request with these `Authorization` and `X-End-User` headers."""
+    scheme, _, credential = authorization.partition(" ")
+    if scheme.lower() != "bearer" or not credential.strip():
+        raise Unauthenticated("Send an API key in the header `Authorization: Bearer KEY`.")
+    with across_tenants():
+        key = ApiKey.objects.select_related("tenant").filter(hash=credential_hash(credential.strip())).first()
+    if key is None:
+        raise Unauthenticated("This API key is not known. Check that all of it was copied.")
+    principal = for_key(key)
+    if key.tenant.slug != slug:
+        raise no_such_tenant(slug)
+    limit = header_label("X-End-User", end_user)
+    return principal.limited_to(limit) if limit else principal
+
+
+def for_key(key: ApiKey) -> Principal:
+    if key.revoked_at:
+        raise Unauthenticated("This API key was revoked.", code="key_revoked")
+    if key.expires_at and key.expires_at <= timezone.now():
+        raise Unauthenticated("This API key has expired.", code="key_expired")
+    role = Role(key.role)
+    if key.user_id is None:
+        return Principal(key.tenant, key.id, role, role.permissions, key, key.id)
+    with tenant_scope(key.tenant_id):
+        member = Member.objects.filter(user=key.user_id, user__is_active=True).first()
+    if member is None:
+        raise Unauthenticated("The person that this API key acts as is no longer a member.")
+    ceiling = Role(member.role)
+    permissions = role.permissions & ceiling.permissions
+    narrowed = permissions < ceiling.permissions
+    return Principal(key.tenant, key.user_id, role if narrowed else ceiling, permissions, key, key.id, None, narrowed)
+
+
+def actor_names(actors: Iterable[str]) -> dict[str, str]:
+    """What to call each actor: a person's email address, or a service key's name."""
+    names = {actor: actor for actor in actors}
+    names.update(User.objects.filter(id__in=[a for a in names if a.startswith("usr_")]).values_list("id", "email"))
+    names.update(ApiKey.objects.filter(id__in=[a for a in names if a.startswith("key_")]).values_list("id", "name"))
+    return names

@@ -1,0 +1,28 @@
+"""The tenant scope. A query on a tenant's table outside one raises.
+
+Every path that crosses tenants says `across_tenants`, so grep finds them all.
+"""
+
+from contextlib import AbstractContextManager
+
+from django_scopes import ScopeError, get_scope, scope, scopes_disabled
+
+
+def tenant_scope(tenant_id: str) -> AbstractContextManager[None]:
+    # django-scopes reads None as "no filter", which here would fail open.
+    if not tenant_id:
+        raise ScopeError("A tenant scope needs a tenant id.")
+    entered: AbstractContextManager[None] = scope(tenant=tenant_id)
+    return entered
+
+
+def across_tenants() -> AbstractContextManager[None]:
+    entered: AbstractContextManager[None] = scopes_disabled()
+    return entered
+
+
+def current_tenant_id() -> str:
+    tenant_id: str | None = get_scope().get("tenant")
+    if not tenant_id:
+        raise ScopeError("A tenant's row can only be made inside that tenant's scope.")
+    return tenant_id

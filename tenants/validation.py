@@ -1,0 +1,98 @@
+"""Validation of what users send, with faults that point at the field."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from tenants.errors import Fault, Invalid, pointer, suggestion
+
+M = TypeVar("M", bound=BaseModel)
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Expected a number, not true or false.")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("Give a year from 1970 to 9998.")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+
+
+class Document(BaseModel):
+    """An object that a user wrote. Unknown fields are refused, with the nearest known name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        unknown = [key for key in data if key not in cls.model_fields][: Invalid.MOST_FAULTS]
+        if unknown:
+            raise ValidationError.from_exception_data(cls.__name__, [cls._unknown(key) for key in unknown])
+        # `tools:` with nothing after it is how people write "none" in YAML.
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _unknown(cls, key: str) -> InitErrorDetails:
+        hint = suggestion(key, cls.model_fields) or f" Known fields: {', '.join(cls.model_fields) or 'none'}."
+        error = PydanticCustomError("unknown_field", "Unknown field.{hint}", {"hint": hint})
+        return InitErrorDetails(type=error, loc=(key,), input=None)
+
+
+def validate(model: type[M], data: Any) -> M:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        faults = [Fault(pointer(s for s in e["loc"] if s != "[key]"), _detail(e)) for e in error.errors()]
+        raise Invalid(*faults) from None
+
+
+def header_label(name: str, value: str | None) -> str | None:
+    """A header that names something, read as UTF-8. An empty one is a mistake, not an absence."""
+    if value is None:
+        return None
+    label = value.encode("latin-1").decode(errors="replace")
+    if not 0 < len(label) <= 255 or "\ufffd" in label:
+        raise Invalid(Fault(f"/{name}", "This header takes 1 to 255 characters of UTF-8."))
+    return label
+
+
+def _detail(error: ErrorDetails) -> str:
+    match error["type"]:
+        case "missing":
+            return "This field is required."
+        case "model_type" | "dict_type":
+            return "Expected an object with named fields."
+        case "tuple_type" | "list_type":
+            return "Expected a list."
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] == NAME_PATTERN:
+            return "Use up to 64 letters, digits, '-' and '_', starting with a letter or digit."
+    message = error["msg"].removeprefix("Value error, ")
+    return message if message.endswith((".", "?")) else f"{message}."
