@@ -1,0 +1,68 @@
+"""Single-use tokens that decide a request without a key or a sign-in. Only their hashes are stored."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from django.conf import settings
+
+from approvals.models import Approval, Token
+from tenants import principals
+from tenants.errors import Conflict, Forbidden, NotFound, Unauthenticated
+from tenants.ids import credential_hash, new_credential, new_id
+from tenants.models import Member
+from tenants.principals import Principal
+from tenants.scope import across_tenants
+
+LIFETIME = timedelta(hours=24)
+
+
+def issue(approval: Approval, *, by: Principal, at: datetime) -> tuple[Token, str]:
+    secret = new_credential("cpt")
+    token = Token.objects.create(
+        id=new_id("tok"),
+        approval=approval,
+        revision=approval.revision,
+        hash=credential_hash(secret),
+        key=by.key,
+        member=Member.objects.filter(user=by.actor).first(),
+        created_at=at,
+        expires_at=at + LIFETIME,
+    )
+    return token, secret
+
+
+def url(secret: str) -> str:
+    return f"{settings.PUBLIC_URL}/approve/{secret}"
+
+
+def find(secret: str) -> Token:
+    with across_tenants():
+        token = Token.objects.select_related("tenant", "key", "member").filter(hash=credential_hash(secret)).first()
+    if token is None:
+        raise NotFound("This token is not known. Check that all of it was copied.")
+    return token
+
+
+def holder(token: Token) -> Principal:
+    """Who the token votes as, with the rights that they have now."""
+    with suppress(Unauthenticated, NotFound):
+        if token.key:
+            return replace(principals.for_key(token.key), via=token.id)
+        if token.member:
+            return replace(principals.for_user(token.member.user_id, token.tenant.slug), via=token.id)
+    raise Forbidden("The key or membership that this token came from has ended.", code="token_revoked")
+
+
+def check_usable(token: Token, *, at: datetime) -> None:
+    if token.used_at:
+        raise Conflict("This token was already used.", code="token_used")
+    if token.expires_at <= at:
+        raise Conflict("This token has expired.", code="token_expired")
+
+
+def spend(token: Token, *, at: datetime) -> None:
+    """Use the token up, in the transaction of its vote: a refused vote leaves it good."""
+    token.refresh_from_db(fields=["used_at"])
+    check_usable(token, at=at)
+    Token.objects.filter(id=token.id).update(used_at=at)

@@ -1,0 +1,80 @@
+"""Reading entries and their payloads."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from ledger import envelope
+from ledger.envelope import Family
+from ledger.models import Entry, Payload
+from ledger.writing import administering, record
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An entry as it was written. `payload` is None when there is none, or it is withheld or erased."""
+
+    id: int
+    envelope: dict[str, Any]
+    payload: dict[str, Any] | None
+    size: int
+
+    @property
+    def seq(self) -> int:
+        return int(self.envelope["seq"])
+
+    @property
+    def kind(self) -> str:
+        return str(self.envelope["kind"])
+
+    @property
+    def actor(self) -> str:
+        return str(self.envelope["actor"])
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromisoformat(self.envelope["at"])
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {**self.envelope["facts"], **(self.payload or {})}
+
+
+def load(entries: QuerySet[Entry], families: Collection[Family] = frozenset(Family)) -> list[Stored]:
+    """The entries, with the payloads of the named families only."""
+    if not families:
+        return [Stored(id_, envelope.read(text), None, 0) for id_, text in entries.values_list("id", "envelope")]
+    rows = entries.values_list("id", "envelope", "payload__family", "payload__body")
+    return [
+        Stored(id_, envelope.read(text), decode(body) if family in families else None, len(body or b""))
+        for id_, text, family, body in rows
+    ]
+
+
+def of_subject(subject: str, *, after: int = 0) -> QuerySet[Entry]:
+    return Entry.objects.filter(subject=subject, seq__gt=after).order_by("seq")
+
+
+def payload_at(subject: str, seq: str) -> Subquery:
+    """For a row that indexes the log: the payload that its fields `subject` and `seq` point at."""
+    payloads = Payload.objects.filter(entry__subject=OuterRef(subject), entry__seq=OuterRef(seq))
+    return Subquery(payloads.values("body"))
+
+
+def decode(body: bytes | memoryview | None) -> dict[str, Any] | None:
+    return None if body is None else dict(json.loads(bytes(body)))
+
+
+def audit(*, by: Principal, families: Collection[Family] = (), **filters: str) -> QuerySet[Entry]:
+    """The tenant's entries, for an auditor. Asking for payloads is itself recorded."""
+    by.require(Permission.AUDIT)
+    if families:
+        with administering() as tenant:
+            record("ledger.read", tenant.id, by=by, config={"filters": filters}, families=sorted(map(str, families)))
+    return Entry.objects.filter(**filters)
