@@ -1,0 +1,1 @@
+"""Capsules, runs, and everything that executes them."""

@@ -1,0 +1,98 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import AfterValidator, Field, StringConstraints
+
+from agents.administration.secrets import SecretValue
+from agents.providers import scripted
+from agents.providers.catalogue import DEFAULT_BASE_URLS, Provider
+from agents.spec.script import Script
+from ledger.writing import administering, record
+from tenants import vault
+from tenants.destinations import check_url, origin_of
+from tenants.errors import Fault, Invalid, NotFound
+from tenants.ids import new_id
+from tenants.models import Connection
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Name
+
+Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048), AfterValidator(check_url)]
+
+
+class NewConnection(Document):
+    name: Name
+    provider: Provider
+    base_url: Url | None = None
+    api_key: SecretValue | None = Field(None, repr=False, description="Needed again whenever `base_url` changes.")
+    script: Script = Field((), max_length=1000, description="For `scripted`: what it answers at each step.")
+
+
+def visible_connections(*, by: Principal) -> QuerySet[Connection]:
+    by.require(Permission.PUBLISH)
+    return Connection.objects.all()
+
+
+def put_connection(request: NewConnection, *, by: Principal) -> Connection:
+    """Make a connection, or replace the one of that name. Runs under way use it from their next model call."""
+    by.require(Permission.ADMINISTER)
+    with administering():
+        connection = Connection.objects.filter(name=request.name).first() or Connection(id=new_id("con"))
+        if faults := list(_faults(request, connection)):
+            raise Invalid(*faults)
+        dropped = connection.secret if request.provider == "scripted" else None
+        connection.name, connection.provider = request.name, request.provider
+        connection.base_url, connection.updated_at = request.base_url or "", timezone.now()
+        connection.options = request.model_dump(mode="json", include={"script"}, exclude_defaults=True)
+        if request.api_key:
+            # A capsule cannot name this secret, because its references have no dots.
+            hosts = [origin_of(_address(request.provider, request.base_url))]
+            connection.secret = vault.store(f"connection.{request.name}", request.api_key, hosts)
+        elif dropped:
+            connection.secret = None
+        connection.save()
+        if dropped:
+            dropped.delete()
+        config = request.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
+        record("connection.stored", connection.id, by=by, config=config, key_changed=bool(request.api_key))
+    return connection
+
+
+def delete_connection(name: str, *, by: Principal) -> None:
+    by.require(Permission.ADMINISTER)
+    with administering():
+        connection = Connection.objects.filter(name=name).first()
+        if connection is None:
+            raise NotFound(f"There is no connection '{name}'.")
+        record("connection.deleted", connection.id, by=by, config={"name": name})
+        connection.delete()
+        if connection.secret:
+            connection.secret.delete()
+
+
+def _address(provider: str, base_url: str | None) -> str:
+    return base_url or DEFAULT_BASE_URLS.get(provider, "")
+
+
+def _faults(request: NewConnection, current: Connection) -> Iterator[Fault]:
+    if request.provider == "scripted":
+        yield from scripted.faults(request.script)
+        if not request.script:
+            yield Fault("/script", 'A scripted connection needs a script, such as [{"text": "Hello"}].')
+        for field in (field for field in ("base_url", "api_key") if getattr(request, field)):
+            yield Fault(f"/{field}", "A scripted connection calls nothing, so it has no use for this.")
+        return
+    if request.script:
+        yield Fault("/script", "Only the provider `scripted` takes a script.")
+    address = _address(request.provider, request.base_url)
+    if not address:
+        yield Fault("/base_url", "This provider needs a base URL, such as https://llm.example.com/v1.")
+    elif request.api_key:
+        if not (request.api_key.isascii() and request.api_key.isprintable()):
+            yield Fault("/api_key", "The key holds a line break or an invisible character. Copy it again.")
+    elif current.secret_id and address != _address(current.provider, current.base_url):
+        yield Fault("/api_key", "Give the key again: a stored key is never sent to a new address.")
+    elif not (current.secret_id or request.base_url):
+        yield Fault("/api_key", f"{request.provider} needs an API key.")

@@ -1,0 +1,95 @@
+from typing import Annotated
+
+from django.contrib.auth.hashers import make_password
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db.models import QuerySet
+from pydantic import AfterValidator, StringConstraints
+
+from agents.administration import keys
+from ledger.writing import administering, record
+from tenants.errors import Conflict, NotFound
+from tenants.ids import new_id
+from tenants.models import ApiKey, Member, User
+from tenants.principals import Principal
+from tenants.roles import Permission, Role
+from tenants.validation import Document
+
+
+def _valid_email(address: str) -> str:
+    try:
+        validate_email(address)
+    except ValidationError:
+        raise ValueError("This is not an email address.") from None
+    return address
+
+
+Email = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254), AfterValidator(_valid_email)
+]
+
+
+class RoleChange(Document):
+    role: Role
+
+
+class NewMember(RoleChange):
+    email: Email
+
+
+def visible_members(*, by: Principal) -> QuerySet[Member]:
+    by.require(Permission.ADMINISTER)
+    return Member.objects.select_related("user")
+
+
+def add_member(request: NewMember, *, by: Principal) -> Member:
+    _may_manage(request.role, by)
+    with administering():
+        fresh = {"id": new_id("usr"), "password": make_password(None)}
+        user, _ = User.objects.get_or_create(email=request.email, defaults=fresh)
+        if Member.objects.filter(user=user).exists():
+            raise Conflict(f"{user.email} is already a member. Change their role instead.", code="already_member")
+        member = Member.objects.create(id=new_id("mem"), user=user, role=request.role.value)
+        record("member.added", member.id, by=by, config={"email": user.email}, user=user.id, role=member.role)
+    return member
+
+
+def change_role(member_id: str, role: Role, *, by: Principal) -> Member:
+    _may_manage(role, by)
+    with administering():
+        member = _manageable(member_id, by)
+        if member.role != role:
+            _keep_an_owner(member)
+            member.role = role.value
+            member.save(update_fields=["role"])
+            record("member.role_changed", member.id, by=by, user=member.user_id, role=member.role)
+    return member
+
+
+def remove_member(member_id: str, *, by: Principal) -> None:
+    with administering():
+        member = _manageable(member_id, by)
+        _keep_an_owner(member)
+        for key in ApiKey.objects.filter(user=member.user_id, revoked_at=None):
+            keys.revoke(key, by)
+        record("member.removed", member.id, by=by, user=member.user_id)
+        member.delete()
+
+
+def _manageable(member_id: str, by: Principal) -> Member:
+    member = visible_members(by=by).filter(id=member_id).first()
+    if member is None:
+        raise NotFound(f"There is no member '{member_id}'.")
+    _may_manage(Role(member.role), by)
+    return member
+
+
+def _may_manage(role: Role, by: Principal) -> None:
+    by.require(Permission.ADMINISTER)
+    if role == Role.OWNER:
+        by.require(Permission.MANAGE_OWNERS)
+
+
+def _keep_an_owner(member: Member) -> None:
+    if member.role == Role.OWNER and not Member.objects.filter(role=Role.OWNER).exclude(id=member.id).exists():
+        raise Conflict("This is the tenant's last owner. Make someone else an owner first.", code="last_owner")

@@ -1,0 +1,1 @@
+"""Publishing capsules, and reading their versions."""

@@ -1,0 +1,76 @@
+"""Finding capsules and their versions."""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from agents.models import Capsule, CapsuleVersion
+from agents.spec.capsule import FORMAT, CapsuleSpec
+from ledger.envelope import NewerFormat
+from tenants.errors import NotFound, suggestion
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+class VersionSummary(BaseModel):
+    name: str
+    version: int | None = Field(description="Null for a capsule that has no active version.")
+    fingerprint: str | None
+    active: bool
+    published_by: str | None
+    created_at: datetime
+
+
+class VersionDetail(VersionSummary):
+    document: dict[str, Any] | None = Field(description="Without defaults. Null for roles that may not read it.")
+
+
+def visible_capsules(*, by: Principal) -> QuerySet[Capsule]:
+    by.require(Permission.VIEW, Permission.START_RUNS)
+    return Capsule.objects.select_related("active").defer("active__document")
+
+
+def get_capsule(name: str, *, by: Principal) -> Capsule:
+    capsule = visible_capsules(by=by).filter(name=name).first()
+    if capsule is None:
+        hint = suggestion(name, visible_capsules(by=by).values_list("name", flat=True))
+        raise NotFound(f"There is no capsule '{name}'.{hint}")
+    return capsule
+
+
+def get_version(capsule: Capsule, number: int) -> CapsuleVersion:
+    version = capsule.versions.defer("document").filter(number=number).first()
+    if version is None:
+        raise NotFound(f"The capsule '{capsule.name}' has no version {number}.")
+    return version
+
+
+def summary(capsule: Capsule, version: CapsuleVersion | None) -> VersionSummary:
+    return VersionSummary(
+        name=capsule.name,
+        version=version.number if version else None,
+        fingerprint=version.fingerprint if version else None,
+        active=version is not None and version.id == capsule.active_id,
+        published_by=version.published_by if version else None,
+        created_at=(version or capsule).created_at,
+    )
+
+
+def detail(name: str, number: int | None = None, *, by: Principal) -> VersionDetail:
+    """One version of a capsule; the active one by default."""
+    capsule = get_capsule(name, by=by)
+    version = capsule.active if number is None else get_version(capsule, number)
+    document = spec_of(version.id).document() if version and by.may(Permission.PUBLISH) else None
+    return VersionDetail(**dict(summary(capsule, version)), document=document)
+
+
+@lru_cache(maxsize=256)
+def spec_of(version_id: str) -> CapsuleSpec:
+    version = CapsuleVersion.objects.get(id=version_id)
+    if version.format > FORMAT:
+        raise NewerFormat(f"This capsule version (format {version.format})")
+    return CapsuleSpec.model_validate(json.loads(version.document))

@@ -1,0 +1,80 @@
+"""Telling readers that there is something new. A signal holds no content and may be lost, so readers
+catch up from the database, and do so now and then even without one.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from channels.layers import InMemoryChannelLayer, get_channel_layer
+
+from agents import eventloop
+
+log = logging.getLogger(__name__)
+
+_reader_loop: asyncio.AbstractEventLoop | None = None
+
+
+def announce(*topics: str) -> None:
+    """A topic is a run's or a tenant's id."""
+    if not isinstance(get_channel_layer(), InMemoryChannelLayer):
+        eventloop.submit(_send(topics))
+    elif _reader_loop and _reader_loop.is_running():
+        # The in-memory layer is not thread-safe, so it is only touched on the server's loop.
+        eventloop.submit(_send(topics), _reader_loop)
+
+
+async def _send(topics: tuple[str, ...]) -> None:
+    layer = get_channel_layer()
+    assert layer is not None
+    try:
+        for topic in topics:
+            await layer.group_send(topic, {"type": "changed"})
+    except Exception as error:
+        log.warning("live.send_failed error=%r", error)
+
+
+class Subscription:
+    def __init__(self) -> None:
+        self.signalled = asyncio.Event()
+
+    async def wait(self, seconds: float) -> bool:
+        """Wait for a signal, for at most that long. Signals that arrived meanwhile count as one."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.signalled.wait()
+        signalled = self.signalled.is_set()
+        self.signalled.clear()
+        return signalled
+
+
+@asynccontextmanager
+async def subscribe(topic: str) -> AsyncIterator[Subscription]:
+    global _reader_loop
+    _reader_loop = asyncio.get_running_loop()
+    subscription = Subscription()
+    listener = asyncio.create_task(_listen(topic, subscription))
+    try:
+        await subscription.wait(1)
+        yield subscription
+    finally:
+        listener.cancel()
+
+
+async def _listen(topic: str, subscription: Subscription) -> None:
+    """One long receive: on Redis, cancelling a receive also ends the subscription."""
+    layer = get_channel_layer()
+    assert layer is not None
+    channel = None
+    try:
+        channel = await layer.new_channel()
+        await layer.group_add(topic, channel)
+        while True:
+            subscription.signalled.set()
+            await layer.receive(channel)
+    except Exception as error:
+        log.warning("live.subscribe_failed error=%r", error)
+    finally:
+        with suppress(Exception):
+            await layer.group_discard(topic, str(channel))

@@ -1,0 +1,107 @@
+"""Capsules, and the rows that index runs' logs. The log is the truth; only the journal writes the indexes."""
+
+from django.db import models
+
+from agents.engine.state import FINAL, RunStatus
+from approvals.models import Approval
+from tenants.models import ID_LENGTH, TenantObject
+
+
+class Capsule(TenantObject):
+    name = models.CharField(max_length=64)
+    active = models.ForeignKey("CapsuleVersion", models.PROTECT, null=True, related_name="+", db_index=False)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="capsule_name_once"),)
+
+
+class CapsuleVersion(TenantObject):
+    """Triggers refuse to change or delete one."""
+
+    capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    fingerprint = models.CharField(max_length=71)
+    format = models.PositiveSmallIntegerField()
+    # JSON as text: jsonb would reorder a schema's properties and rewrite its numbers.
+    document = models.TextField()
+    published_by = models.CharField(max_length=ID_LENGTH)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["capsule", "number"], name="version_number_once"),)
+
+
+class Run(TenantObject):
+    capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="+", db_index=False)
+    version = models.ForeignKey(CapsuleVersion, models.PROTECT, related_name="+", db_index=False)
+    kind = models.CharField(max_length=8, default="chat")
+    root = models.ForeignKey("self", models.PROTECT, related_name="+")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
+    thread = models.CharField(max_length=ID_LENGTH, blank=True)
+    user = models.CharField(max_length=255, blank=True)
+    started_by = models.CharField(max_length=ID_LENGTH)
+    started_via = models.CharField(max_length=ID_LENGTH, blank=True)
+    title = models.CharField(max_length=255, blank=True)
+    priority = models.SmallIntegerField(default=0)
+
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    # `salt:hash` of the request that first used the key.
+    request_digest = models.CharField(max_length=100, blank=True)
+
+    status = models.CharField(max_length=24, default=RunStatus.QUEUED.value)
+    revision = models.PositiveIntegerField(default=1)
+    last_seq = models.PositiveIntegerField(default=0)
+    end_seq = models.PositiveIntegerField(null=True)
+    error_code = models.CharField(max_length=64, blank=True)
+    usage = models.JSONField(default=dict)
+    # It has needed an approval or a reconciliation, which lets approvers read it.
+    reviewed = models.BooleanField(default=False)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    # When a worker may next claim the run. While it is leased, that is when the lease expires.
+    due_at = models.DateTimeField(null=True)
+    leased = models.BooleanField(default=False)
+    fence = models.PositiveIntegerField(default=0)
+    recoveries = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["-priority", "due_at"], condition=models.Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["tenant", "id"], name="run_by_tenant"),
+            models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
+            models.Index(fields=["capsule", "id"], name="run_by_capsule"),
+            models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
+        )
+        constraints = (
+            models.UniqueConstraint(
+                fields=["tenant", "user", "idempotency_key"],
+                condition=~models.Q(idempotency_key=""),
+                name="run_idempotency_key_once",
+            ),
+            models.CheckConstraint(
+                condition=models.Q(leased=False) | models.Q(due_at__isnull=False), name="run_lease_expires"
+            ),
+            models.CheckConstraint(
+                condition=~models.Q(status__in=sorted(status.value for status in FINAL))
+                | models.Q(end_seq__isnull=False),
+                name="run_ends_with_an_entry",
+            ),
+        )
+
+
+class Call(TenantObject):
+    """The `*_seq` fields point at the run's entries, where the call's content is stored once."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    step = models.PositiveIntegerField()
+    tool = models.CharField(max_length=64, blank=True)
+    state = models.CharField(max_length=12)
+    verdict = models.CharField(max_length=8, blank=True)
+    approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="call")
+    request_seq = models.PositiveIntegerField()
+    verdict_seq = models.PositiveIntegerField(null=True)
+    outcome_seq = models.PositiveIntegerField(null=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["run", "request_seq"], name="call_requested_once"),)
+        indexes = (models.Index(fields=["tenant", "id"], condition=models.Q(state="unknown"), name="call_unknown"),)

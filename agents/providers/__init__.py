@@ -1,0 +1,1 @@
+"""Adapters from a run's transcript to a model, and back."""

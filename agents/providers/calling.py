@@ -1,0 +1,33 @@
+"""Preparing one model call: the database work here, the request in the coroutine that is returned."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib import import_module
+
+from agents.engine.outcomes import ModelError, ModelReply
+from agents.engine.state import State
+from agents.providers import scripted
+from agents.providers.catalogue import DEFAULT_BASE_URLS
+from agents.spec.capsule import CapsuleSpec
+from tenants import vault
+from tenants.models import Connection, Tenant
+
+ModelCall = Callable[[float], Awaitable[ModelReply | ModelError]]
+
+
+def prepare(tenant: Tenant, capsule: CapsuleSpec, state: State) -> ModelCall | ModelReply | ModelError:
+    """A function to call with the seconds allowed, or the outcome when no request is needed."""
+    assert capsule.model is not None
+    connection = Connection.objects.select_related("secret").filter(name=capsule.model.connection).first()
+    if connection is None:
+        return ModelError("connection_missing", f"There is no connection '{capsule.model.connection}'.")
+    if connection.provider == "scripted":
+        return scripted.reply(connection.options["script"], state)
+    base_url = connection.base_url or DEFAULT_BASE_URLS[connection.provider]
+    try:
+        api_key = vault.reveal(connection.secret.name, base_url) if connection.secret else None
+    except vault.SecretUnavailable as error:
+        return ModelError("secret_unavailable", str(error))
+    # The SDKs take seconds to import, which only a process that calls a model should pay.
+    remote = import_module("agents.providers.remote")
+    return partial(remote.request, remote.Endpoint(tenant, connection.provider, base_url, api_key), capsule, state)

@@ -1,0 +1,74 @@
+"""Translation between our stored entries and pydantic-ai's messages."""
+
+import json
+from typing import Any
+
+from pydantic_ai import messages as m
+
+from agents.engine import events as e
+from agents.engine.outcomes import Ask, ModelReply
+from agents.engine.state import Call, CallState, State, Turn
+from tenants import jsontext
+from tenants.scrubbing import Scrubber
+
+
+def to_messages(instructions: str, state: State) -> list[m.ModelMessage]:
+    messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(instructions)])] if instructions else []
+    for message in state.input:
+        if message.role == "assistant":
+            messages.append(m.ModelResponse([m.TextPart(message.content)]))
+        else:
+            part = m.SystemPromptPart if message.role == "system" else m.UserPromptPart
+            messages.append(m.ModelRequest([part(message.content)]))
+    taken: set[str] = set()
+    for turn in state.turns:
+        messages += _exchange(turn, taken)
+    return messages
+
+
+def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
+    calls = {call.id: call for call in turn.calls}
+    said: list[m.ModelResponsePart] = []
+    results: list[m.ModelRequestPart] = []
+    for part in turn.reply.parts:
+        origin: dict[str, Any] = {"id": part.id, "provider_name": part.provider, "provider_details": part.details}
+        if isinstance(part, e.Text):
+            said.append(m.TextPart(part.text, **origin))
+        elif isinstance(part, e.Thinking):
+            said.append(m.ThinkingPart(part.text, signature=part.signature, **origin))
+        else:
+            call = calls[part.call]
+            # Providers refuse a transcript in which an id repeats, though some of them repeat ids.
+            wire_id = part.provider_call_id if part.provider_call_id and part.provider_call_id not in taken else call.id
+            taken.add(wire_id)
+            said.append(m.ToolCallPart(call.request.name, call.request.arguments or {}, wire_id, **origin))
+            results.append(_result(call, wire_id))
+    reply = m.ModelResponse(said, model_name=turn.reply.model, provider_name=turn.reply.provider)
+    return [reply, m.ModelRequest(results)]
+
+
+def _result(call: Call, wire_id: str) -> m.ToolReturnPart:
+    assert call.outcome is not None, "the model is asked again only when every call has its result"
+    content = jsontext.as_text(call.outcome.output)
+    outcome: Any = {CallState.COMPLETED: "success", CallState.DENIED: "denied"}.get(call.state, "failed")
+    return m.ToolReturnPart(call.request.name, content, wire_id, outcome=outcome)
+
+
+def from_response(response: m.ModelResponse, provider: str, scrub: Scrubber) -> ModelReply:
+    parts: list[e.Text | e.Thinking | Ask] = []
+    for part in response.parts:
+        if not isinstance(part, m.TextPart | m.ThinkingPart | m.ToolCallPart):
+            continue
+        details = json.loads(json.dumps(part.provider_details, default=str))
+        origin = scrub.document({"id": part.id, "provider": part.provider_name, "details": details})
+        if isinstance(part, m.TextPart):
+            parts.append(e.Text(text=scrub.text(part.content), **origin))
+        elif isinstance(part, m.ThinkingPart):
+            signature = scrub.document(part.signature)
+            parts.append(e.Thinking(text=scrub.text(part.content), signature=signature, **origin))
+        else:
+            arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+            origin["provider_call_id"] = scrub.text(str(part.tool_call_id))
+            parts.append(Ask(scrub.text(part.tool_name), scrub.text(arguments), origin))
+    tokens = (min(max(count, 0), 10**9) for count in (response.usage.input_tokens, response.usage.output_tokens))
+    return ModelReply(provider, scrub.document(response.model_name), parts, response.finish_reason, *tokens)

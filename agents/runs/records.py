@@ -1,0 +1,176 @@
+"""Runs, calls and entries as the API and the dashboard show them. Content is withheld here, in one place."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet, Value
+from pydantic import BaseModel, Field
+
+from agents.capsules.versions import spec_of
+from agents.engine.state import CallState, RunStatus
+from agents.engine.state import Usage as Totals
+from agents.models import Call, Run
+from agents.runs import access
+from agents.spec.policy import Effect
+from ledger import reading
+from ledger.envelope import Family
+from tenants.errors import NotFound
+from tenants.principals import Principal, actor_names
+
+
+class RunError(BaseModel):
+    code: str
+    detail: str | None
+
+
+class Usage(BaseModel):
+    steps: int
+    tool_calls: int
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+    stored_bytes: int
+
+
+class Timing(BaseModel):
+    model_ms: int
+    tool_ms: int
+    working_ms: int = Field(description="Models, tools and back-off: what `limits.timeout_seconds` counts.")
+    waiting_ms: int = Field(description="Finished waits for a person.")
+
+
+class RunRecord(BaseModel):
+    id: str
+    kind: str
+    capsule: str
+    version: int
+    fingerprint: str
+    status: RunStatus
+    revision: int = Field(description="Rises with each change of status.")
+    output: Any
+    error: RunError | None
+    usage: Usage
+    timing: Timing
+    parent: str | None
+    user: str | None
+    title: str | None
+    source: str | None
+    metadata: dict[str, Any] | None
+    priority: int
+    started_by: str
+    content_withheld: bool = Field(description="Your role sees this run's status, and not its content.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class CallRecord(BaseModel):
+    id: str
+    run: str
+    step: int
+    tool: str | None
+    summary: str | None
+    arguments: dict[str, Any] | None
+    state: CallState
+    verdict: Effect | None
+    reason: str | None
+    approval: str | None
+    output: Any
+    idempotency_key: str
+    created_at: datetime
+
+
+class EventRecord(BaseModel):
+    seq: int
+    kind: str
+    at: datetime
+    actor: str
+    actor_name: str | None
+    data: dict[str, Any] = Field(description="The entry's facts and, if you may read the run, its payload.")
+
+
+def runs(rows: QuerySet[Run], *, by: Principal) -> list[RunRecord]:
+    found = (
+        rows.select_related("capsule", "version")
+        .defer("version__document")
+        .annotate(first_seq=Value(1))
+        .annotate(created=reading.payload_at("id", "first_seq"), ended=reading.payload_at("id", "end_seq"))
+    )
+    return [_run(run, _opened(run, by, run.created, run.ended)) for run in found]
+
+
+def run(run_id: str, *, by: Principal) -> RunRecord:
+    found = runs(access.visible_runs(by=by).filter(id=run_id), by=by)
+    if not found:
+        raise NotFound(f"There is no run '{run_id}'.")
+    return found[0]
+
+
+def calls(rows: QuerySet[Call], *, by: Principal) -> list[CallRecord]:
+    found = rows.select_related("run").annotate(
+        requested=reading.payload_at("run", "request_seq"),
+        judged=reading.payload_at("run", "verdict_seq"),
+        ended=reading.payload_at("run", "outcome_seq"),
+    )
+    return [_call(call, _opened(call.run, by, call.requested, call.judged, call.ended)) for call in found]
+
+
+def events(run: Run, *, after: int = 0, limit: int | None = None, by: Principal) -> list[EventRecord]:
+    readable = access.may_read(run, by=by)
+    stored = reading.load(reading.of_subject(run.id, after=after)[:limit], frozenset(Family) if readable else ())
+    names = actor_names({entry.actor for entry in stored}) if readable else {}
+    return [
+        EventRecord(seq=s.seq, kind=s.kind, at=s.at, actor=s.actor, actor_name=names.get(s.actor), data=s.data)
+        for s in stored
+    ]
+
+
+def _opened(run: Run, by: Principal, *payloads: bytes | None) -> dict[str, Any] | None:
+    """The payloads' fields together, or None if they are not for this principal."""
+    if not access.may_read(run, by=by):
+        return None
+    return {name: value for body in payloads for name, value in (reading.decode(body) or {}).items()}
+
+
+def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
+    content, totals = opened or {}, Totals(**run.usage)
+    return RunRecord(
+        id=run.id,
+        kind=run.kind,
+        capsule=run.capsule.name,
+        version=run.version.number,
+        fingerprint=run.version.fingerprint,
+        status=RunStatus(run.status),
+        revision=run.revision,
+        error=RunError(code=run.error_code, detail=content.get("detail")) if run.error_code else None,
+        usage=Usage(**vars(totals), total_tokens=totals.input_tokens + totals.output_tokens),
+        timing=Timing.model_validate(totals, from_attributes=True),
+        parent=run.parent_id,
+        priority=run.priority,
+        started_by=run.started_by,
+        content_withheld=opened is None,
+        created_at=run.created_at,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        **{name: content.get(name) for name in ("output", "user", "title", "source", "metadata")},
+    )
+
+
+def _call(call: Call, opened: dict[str, Any] | None) -> CallRecord:
+    content = opened or {}
+    tool, arguments = spec_of(call.run.version_id).tool(call.tool), content.get("arguments")
+    return CallRecord(
+        id=call.id,
+        run=call.run_id,
+        step=call.step,
+        tool=call.tool or content.get("name"),
+        summary=tool.sentence(arguments) if tool and arguments is not None else None,
+        arguments=arguments,
+        state=CallState(call.state),
+        verdict=call.verdict or None,
+        reason=content.get("reason"),
+        approval=call.approval_id,
+        output=content.get("output"),
+        idempotency_key=call.id,
+        created_at=call.created_at,
+    )

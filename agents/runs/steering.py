@@ -1,0 +1,60 @@
+"""What people do to a run under way: cancel it, or say what became of a call."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints
+
+from agents.engine import events as e
+from agents.engine.state import CallState
+from agents.runs import access
+from agents.runs.journal import appending
+from ledger.envelope import timestamp
+from tenants.errors import Conflict, NotFound
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document
+
+_DEFAULT_OUTPUTS = {
+    "succeeded": "The call's answer was lost. A person checked, and it did take effect.",
+    "failed": "The call's answer was lost. A person checked, and it failed.",
+    "not_executed": None,
+}
+
+
+class Reconcile(Document):
+    outcome: e.Reconciliation = Field(description="`not_executed` lets the call run again under the same key.")
+    output: Any = Field(None, description="What the model is given as the call's result.")
+    evidence: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)] = Field(
+        description="How you know, for the ledger."
+    )
+
+
+def cancel_run(run_id: str, *, revision: int | None = None, by: Principal) -> None:
+    if not access.may_cancel(access.get_run(run_id, by=by), by=by):
+        by.require(Permission.CANCEL_RUNS)
+    with appending(run_id) as journal:
+        if journal.state.end:
+            raise Conflict(f"The run has already ended as {journal.state.status}.", code="run_ended")
+        if revision not in (None, journal.run.revision):
+            raise Conflict(f"The run is at revision {journal.run.revision}. Read it again.", code="stale_revision")
+        if not journal.state.cancel_requested:
+            journal.add(e.CancelRequested(), by=by)
+
+
+def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Principal) -> None:
+    if not access.get_run(run_id, by=by).calls.filter(id=call_id).exists():
+        raise NotFound(f"The run has no call '{call_id}'.")
+    by.require(Permission.DECIDE)
+    with appending(run_id) as journal:
+        call = journal.state.call(call_id)
+        if call is None or call.state != CallState.UNKNOWN:
+            raise Conflict("This call's outcome is not unknown, so there is nothing to settle.", code="not_unknown")
+        if request.outcome == "not_executed" and call.sendable_until and journal.now < call.sendable_until:
+            raise Conflict(
+                f"The lost worker could still send this call until {timestamp(call.sendable_until)}. "
+                "Check the target after that.",
+                code="deadline_not_passed",
+            )
+        output = _DEFAULT_OUTPUTS[request.outcome] if request.output is None else request.output
+        about: dict[str, Any] = {"call": call.id, "tool": call.tool}
+        journal.add(e.ToolReconciled(**about, outcome=request.outcome, output=output, evidence=request.evidence), by=by)

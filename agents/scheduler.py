@@ -1,0 +1,34 @@
+"""The timer loop. All that it does is safe to do twice, so any number of them can run."""
+
+import logging
+import threading
+
+from django.db import connection
+
+from agents import wakeups
+from agents.runner.leases import due_runs
+from tenants.database import database_now
+from tenants.scope import across_tenants
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.25
+MOST_WAKEUPS = 64
+
+
+def run(stop: threading.Event) -> None:
+    while not stop.wait(TICK_SECONDS):
+        try:
+            wake_due_runs()
+        except Exception as error:
+            log.warning("scheduler.tick_failed error=%r", error)
+            connection.close()
+            stop.wait(1)
+
+
+def wake_due_runs() -> None:
+    """Covers timers, expired leases and lost messages. It adds nothing to a queue that workers are not emptying."""
+    with across_tenants():
+        due = due_runs(database_now())[:MOST_WAKEUPS].count()
+    for _ in range(due - wakeups.waiting_wakeups() if due else 0):
+        wakeups.wake_worker()

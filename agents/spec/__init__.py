@@ -1,0 +1,1 @@
+"""The capsule document: its fields, how it is read, and its fingerprint."""

@@ -1,0 +1,1 @@
+"""Adapters from a call that passed the gate to the world."""

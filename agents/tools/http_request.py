@@ -1,0 +1,51 @@
+"""Building the request of an HTTP tool. Arguments stay data: they are encoded, never read as a template."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from agents.spec.tools import PLACEHOLDER, SECRET_REFERENCE, HttpTool
+from tenants import jsontext
+
+_URL_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
+_CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+
+
+def build(tool: HttpTool, arguments: dict[str, Any], secrets: dict[str, str], key: str) -> dict[str, Any]:
+    """The keyword arguments of `build_request`."""
+
+    def with_secrets(template: str) -> str:
+        return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template)
+
+    def url_part(slot: re.Match[str]) -> str:
+        if slot[1]:
+            return quote(secrets[slot[1]], safe=":/")
+        return quote(jsontext.as_text(arguments[slot[2]]), safe="")
+
+    url = _URL_SLOT.sub(url_part, tool.url)
+    values = {name: value for name, value in arguments.items() if name not in tool.path_arguments}
+    values |= jsontext.map_text(tool.fixed, with_secrets)
+    headers = {"idempotency-key": key}
+    content = None
+    if tool.has_body:
+        headers["content-type"] = _CONTENT_TYPES[tool.encoding]
+        content = jsontext.dumps(values) if tool.encoding == "json" else urlencode(list(_fields(values, lists=True)))
+    elif query := urlencode(list(_fields(values, lists=tool.encoding == "form"))):
+        url += ("&" if "?" in url else "?") + query
+    headers |= {name.lower(): with_secrets(value) for name, value in tool.headers.items()}
+    encoded = {name: value.encode() for name, value in headers.items()}
+    return {"method": tool.method, "url": url, "headers": encoded, "content": content}
+
+
+def _fields(value: Any, name: str = "", *, lists: bool) -> Iterator[tuple[str, str]]:
+    """Nested values as `a[b]`. A list is `a[0]`, `a[1]` if `lists`, and otherwise repeats its name."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _fields(item, f"{name}[{key}]" if name else key, lists=lists)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            numbered = lists or isinstance(item, dict | list)
+            yield from _fields(item, f"{name}[{index}]" if numbered else name, lists=lists)
+    elif value is not None:
+        yield name, jsontext.as_text(value)
