@@ -1,0 +1,1 @@
+"""The service's outer layer: settings, processes, the command line and the REST API."""

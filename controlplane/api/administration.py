@@ -1,0 +1,131 @@
+"""Members, keys, secrets and connections."""
+
+from datetime import datetime
+
+from pydantic import AliasPath, BaseModel, Field
+
+from agents.administration import connections, keys, members, secrets
+from controlplane.api.base import TenantView, operation
+from controlplane.api.paging import Page, PageQuery, each, page, page_of
+from tenants.roles import Role
+
+
+class Row(BaseModel, from_attributes=True, validate_by_name=True):
+    created_at: datetime
+
+
+class MemberRecord(Row):
+    id: str
+    email: str = Field(validation_alias=AliasPath("user", "email"))
+    actor: str = Field(validation_alias="user_id", description="How the ledger names this person.")
+    role: Role
+
+
+class KeyRecord(Row):
+    id: str
+    name: str
+    role: Role
+    service: bool
+    member: str | None = Field(None, validation_alias=AliasPath("user", "email"), description="Who it acts as.")
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class NewKeyRecord(KeyRecord):
+    key: str = Field(description="Shown once.")
+
+
+class SecretRecord(Row):
+    name: str
+    hosts: list[str]
+    updated_at: datetime
+
+
+class ConnectionRecord(Row):
+    name: str
+    provider: str
+    base_url: str | None = Field(validation_alias="address")
+    has_api_key: bool
+    updated_at: datetime
+
+
+class Members(TenantView):
+    @operation("members_list", {200: page_of(MemberRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List members."""
+        return page(self.request, query, members.visible_members(by=self.by), each(MemberRecord), "id")
+
+    @operation("members_add", {201: MemberRecord})
+    def post(self, body: members.NewMember) -> MemberRecord:
+        """Add a member."""
+        return MemberRecord.model_validate(members.add_member(body, by=self.by))
+
+
+class OneMember(TenantView):
+    @operation("members_change_role", {200: MemberRecord})
+    def patch(self, member: str, body: members.RoleChange) -> MemberRecord:
+        """Change a member's role. Their keys never do more than it allows."""
+        return MemberRecord.model_validate(members.change_role(member, body.role, by=self.by))
+
+    @operation("members_remove", {204: None})
+    def delete(self, member: str) -> None:
+        """Remove a member, and revoke the keys that act as them."""
+        members.remove_member(member, by=self.by)
+
+
+class Keys(TenantView):
+    @operation("keys_list", {200: page_of(KeyRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List your keys; for an admin, all of the tenant's."""
+        return page(self.request, query, keys.visible_keys(by=self.by), each(KeyRecord))
+
+    @operation("keys_create", {201: NewKeyRecord})
+    def post(self, body: keys.NewKey) -> NewKeyRecord:
+        """Make an API key."""
+        key, secret = keys.create_key(body, by=self.by)
+        return NewKeyRecord(**dict(KeyRecord.model_validate(key)), key=secret)
+
+
+class OneKey(TenantView):
+    @operation("keys_revoke", {204: None})
+    def delete(self, key: str) -> None:
+        """Revoke a key."""
+        keys.revoke_key(key, by=self.by)
+
+
+class Secrets(TenantView):
+    @operation("secrets_list", {200: page_of(SecretRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List secrets, without their values."""
+        return page(self.request, query, secrets.visible_secrets(by=self.by), each(SecretRecord), "name")
+
+    @operation("secrets_store", {201: SecretRecord})
+    def post(self, body: secrets.NewSecret) -> SecretRecord:
+        """Store a secret, or replace the one of that name."""
+        return SecretRecord.model_validate(secrets.put_secret(body, by=self.by))
+
+
+class OneSecret(TenantView):
+    @operation("secrets_delete", {204: None})
+    def delete(self, name: str) -> None:
+        """Delete a secret."""
+        secrets.delete_secret(name, by=self.by)
+
+
+class Connections(TenantView):
+    @operation("connections_list", {200: page_of(ConnectionRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List model connections, without their keys."""
+        return page(self.request, query, connections.visible_connections(by=self.by), each(ConnectionRecord), "name")
+
+    @operation("connections_store", {201: ConnectionRecord})
+    def post(self, body: connections.NewConnection) -> ConnectionRecord:
+        """Store a model connection, or replace the one of that name."""
+        return ConnectionRecord.model_validate(connections.put_connection(body, by=self.by))
+
+
+class OneConnection(TenantView):
+    @operation("connections_delete", {204: None})
+    def delete(self, name: str) -> None:
+        """Delete a model connection and its key."""
+        connections.delete_connection(name, by=self.by)

@@ -1,0 +1,124 @@
+"""What all views share: authentication, the tenant scope, and pydantic models in and out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, get_type_hints
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import BaseModel, TypeAdapter
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from controlplane.api.problems import MEDIA_TYPE, ProblemDocument
+from tenants import jsontext, principals
+from tenants.errors import Fault, Invalid, pointer
+from tenants.principals import Principal
+from tenants.scope import tenant_scope
+from tenants.validation import Document, header_label, validate
+
+END_USER = OpenApiParameter("X-End-User", str, "header", description="Limits the request to this end user's runs.")
+
+
+class ApiView(APIView):
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Whatever `Accept` says, the answer is JSON unless the view itself streams."""
+        renderer = self.get_renderers()[0]
+        return renderer, renderer.media_type
+
+
+class TenantView(ApiView):
+    """Runs in the scope of the tenant that the key belongs to, with `self.by` acting."""
+
+    by: Principal
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        self.slug = kwargs.pop("slug")
+        with ExitStack() as self._exits:
+            return super().dispatch(request, *args, **kwargs)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        self.by = self.authenticate()
+        self._exits.enter_context(tenant_scope(self.by.tenant.id))
+
+    def authenticate(self) -> Principal:
+        headers = self.request.headers
+        return principals.for_headers(headers.get("Authorization", ""), headers.get("X-End-User"), self.slug)
+
+    def header(self, name: str) -> str:
+        return header_label(name, self.request.headers.get(name)) or ""
+
+
+class NoFields(Document):
+    pass
+
+
+def respond(record: BaseModel | None, status: int = 200) -> HttpResponse:
+    if record is None:
+        return HttpResponse(status=204)
+    return HttpResponse(
+        record.model_dump_json() + "\n", "application/json", status, headers={"Cache-Control": "no-store"}
+    )
+
+
+def operation(
+    name: str,
+    responses: dict[Any, Any],
+    *,
+    headers: Sequence[OpenApiParameter] = (),
+    request: Any = None,
+    needs_key: bool = True,
+) -> Callable[[Callable[..., Any]], Callable[..., HttpResponseBase]]:
+    """Declare a handler. Its `body` and `query` parameters are validated by their annotations, which also
+    make the OpenAPI schema. It returns a response, or a record to send with the first of `responses`.
+    """
+
+    def decorate(handler: Callable[..., Any]) -> Callable[..., HttpResponseBase]:
+        hints = get_type_hints(handler)
+        body, query = hints.get("body"), hints.get("query", NoFields)
+
+        @wraps(handler)
+        def handle(view: APIView, request: Request, **arguments: Any) -> HttpResponseBase:
+            parameters = _read_query(query, request)
+            arguments |= {"query": parameters} if "query" in hints else {}
+            arguments |= {"body": _read_body(body, request)} if body else {}
+            result = handler(view, **arguments)
+            return result if isinstance(result, HttpResponseBase) else respond(result, next(iter(responses)))
+
+        return extend_schema(
+            operation_id=name,
+            tags=[name.partition("_")[0]],
+            summary=(handler.__doc__ or "").partition("\n")[0].rstrip("."),
+            request=request or body,
+            parameters=[*_query_parameters(query), *headers],
+            responses={**responses, ("4XX", MEDIA_TYPE): ProblemDocument},
+            auth=[{"key": []}] if needs_key else [{}],  # type: ignore[list-item]
+        )(handle)
+
+    return decorate
+
+
+def _read_body(model: type[Document], request: Request) -> Document:
+    """Read as JSON whatever the content type, so that `curl -d` works. No cookie counts here, so that is safe."""
+    data = jsontext.loads(request.body) if request.body.strip() else {}
+    jsontext.check_storable(data)
+    return validate(model, data)
+
+
+def _read_query(model: type[Document], request: Request) -> Document:
+    data = {name: value for name, value in request.GET.items() if value}
+    jsontext.check_storable(data)
+    for name in (name for name, values in request.GET.lists() if len(values) > 1):
+        raise Invalid(Fault(pointer([name]), "This parameter is given more than once."))
+    return validate(model, data)
+
+
+def _query_parameters(model: type[Document]) -> list[OpenApiParameter]:
+    schema = TypeAdapter(model).json_schema()
+    parameters = []
+    for name, field in schema["properties"].items():
+        shape = field.get("anyOf", [field])[0]
+        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
+        parameters.append(OpenApiParameter(name, shape, description=field.get("description", "")))
+    return parameters

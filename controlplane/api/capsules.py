@@ -1,0 +1,88 @@
+from django.http import HttpResponse, JsonResponse
+from pydantic import BaseModel, Field
+
+from agents.capsules import publishing, versions
+from agents.capsules.versions import VersionDetail, VersionSummary
+from agents.spec.capsule import CapsuleSpec
+from controlplane.api.base import ApiView, TenantView, operation, respond
+from controlplane.api.paging import Page, PageQuery, page, page_of
+from tenants.validation import Document, Whole
+
+
+class PublishQuery(Document):
+    activate: bool = Field(True, description="Make the new version the active one.")
+
+
+class Published(BaseModel):
+    name: str
+    version: int
+    fingerprint: str
+    warnings: list[str] = Field(description="What is allowed, and will probably not do what you want.")
+
+
+class Activate(Document):
+    version: Whole = Field(ge=1, lt=2**31)
+
+
+class Capsules(TenantView):
+    @operation("capsules_list", {200: page_of(VersionSummary)})
+    def get(self, query: PageQuery) -> Page:
+        """List capsules by name, each with its active version."""
+        rows = versions.visible_capsules(by=self.by)
+        return page(self.request, query, rows, lambda found: [versions.summary(c, c.active) for c in found], "name")
+
+    @operation(
+        "capsules_publish",
+        {201: Published, 200: Published},
+        request={"application/json": CapsuleSpec, "application/yaml": CapsuleSpec},
+    )
+    def post(self, query: PublishQuery) -> HttpResponse:
+        """Publish a capsule, as JSON or YAML.
+
+        The answer is 200, with no new version, when the document equals the active version.
+        """
+        is_json = "json" in self.request.headers.get("Content-Type", "").lower()
+        result = publishing.publish(self.request.body, is_json=is_json, activate=query.activate, by=self.by)
+        version, warnings = result.version, [str(warning) for warning in result.warnings]
+        answer = Published(
+            name=version.capsule.name, version=version.number, fingerprint=version.fingerprint, warnings=warnings
+        )
+        return respond(answer, 201 if result.created else 200)
+
+
+class OneCapsule(TenantView):
+    @operation("capsules_read", {200: VersionDetail})
+    def get(self, name: str) -> VersionDetail:
+        """Read a capsule's active version."""
+        return versions.detail(name, by=self.by)
+
+
+class CapsuleVersions(TenantView):
+    @operation("capsules_versions", {200: page_of(VersionSummary)})
+    def get(self, name: str, query: PageQuery) -> Page:
+        """List a capsule's versions, newest first."""
+        capsule = versions.get_capsule(name, by=self.by)
+        rows = capsule.versions.defer("document")
+        return page(self.request, query, rows, lambda found: [versions.summary(capsule, v) for v in found], "-number")
+
+
+class OneVersion(TenantView):
+    @operation("capsules_read_version", {200: VersionDetail})
+    def get(self, name: str, number: int) -> VersionDetail:
+        """Read one version of a capsule."""
+        return versions.detail(name, number, by=self.by)
+
+
+class CapsuleActivate(TenantView):
+    @operation("capsules_activate", {200: VersionDetail})
+    def post(self, name: str, body: Activate) -> VersionDetail:
+        """Roll back or forward. Runs under way keep their own version."""
+        publishing.activate(name, body.version, by=self.by)
+        return versions.detail(name, by=self.by)
+
+
+class CapsuleSchema(ApiView):
+    @operation("capsules_schema", {200: dict}, needs_key=False)
+    def get(self) -> JsonResponse:
+        """The JSON Schema of a capsule document, for editors."""
+        return JsonResponse(CapsuleSpec.model_json_schema())

@@ -1,0 +1,111 @@
+from functools import partial
+
+from django.http import HttpResponse, HttpResponseBase
+from drf_spectacular.utils import OpenApiParameter
+from pydantic import Field
+
+from agents.engine.state import RunStatus
+from agents.runs import access, records, starting, steering
+from agents.runs.records import CallRecord, EventRecord, RunRecord
+from controlplane.api import following
+from controlplane.api.base import END_USER, TenantView, operation, respond
+from controlplane.api.paging import LimitQuery, Page, PageQuery, next_url, page, page_of
+from tenants.errors import Fault, Invalid
+from tenants.validation import Document, Whole
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key", str, "header", description="The same key and body give the same run."
+)
+LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", int, "header", description="Resumes a stream after this `seq`.")
+
+
+class WaitQuery(Document):
+    wait: float = Field(0, ge=0, le=60, description="Seconds to wait for the run to end or to need a person.")
+
+
+class RunsQuery(PageQuery):
+    status: RunStatus | None = None
+    capsule: str | None = None
+    user: str | None = None
+
+
+class EventsQuery(LimitQuery):
+    after: int = Field(0, ge=0, description="Only entries with a higher `seq`.")
+
+
+class Cancel(Document):
+    revision: Whole | None = Field(None, description="Refuse if the run is no longer at this revision.")
+
+
+class Runs(TenantView):
+    @operation("runs_list", {200: page_of(RunRecord)}, headers=[END_USER])
+    def get(self, query: RunsQuery) -> Page:
+        """List runs, newest first."""
+        filters = query.filters(status="status", capsule__name="capsule", user="user")
+        rows = access.visible_runs(by=self.by).filter(**filters)
+        return page(self.request, query, rows, partial(records.runs, by=self.by))
+
+    @operation("runs_start", {201: RunRecord, 200: RunRecord}, headers=[IDEMPOTENCY_KEY, END_USER])
+    def post(self, body: starting.NewRun, query: WaitQuery) -> HttpResponse:
+        """Start a run."""
+        run, created = starting.start_run(body, idempotency_key=self.header("Idempotency-Key"), by=self.by)
+        following.wait_for_rest(run.id, query.wait)
+        return respond(records.run(run.id, by=self.by), 201 if created else 200)
+
+
+class OneRun(TenantView):
+    @operation("runs_read", {200: RunRecord}, headers=[END_USER])
+    def get(self, run: str, query: WaitQuery) -> RunRecord:
+        """Read a run."""
+        following.wait_for_rest(access.get_run(run, by=self.by).id, query.wait)
+        return records.run(run, by=self.by)
+
+
+class RunCancel(TenantView):
+    @operation("runs_cancel", {200: RunRecord}, headers=[END_USER])
+    def post(self, run: str, body: Cancel) -> RunRecord:
+        """Cancel a run.
+
+        Model calls and reads are aborted. A write that was sent runs to its end and is recorded.
+        """
+        steering.cancel_run(run, revision=body.revision, by=self.by)
+        return records.run(run, by=self.by)
+
+
+class RunEvents(TenantView):
+    @operation(
+        "runs_events", {200: page_of(EventRecord), (200, "text/event-stream"): str}, headers=[LAST_EVENT_ID, END_USER]
+    )
+    def get(self, run: str, query: EventsQuery) -> Page | HttpResponseBase:
+        """List or stream a run's entries.
+
+        With `Accept: text/event-stream` the answer is a stream, which closes when the run ends.
+        """
+        found = access.get_run(run, by=self.by)
+        if "text/event-stream" in self.request.headers.get("Accept", ""):
+            return following.event_stream(run, self._last_event_id() or query.after, self.authenticate)
+        events = records.events(found, after=query.after, limit=query.limit, by=self.by)
+        more = events and events[-1].seq < found.last_seq
+        return Page(results=events, next=next_url(self.request, after=events[-1].seq) if more else None)
+
+    def _last_event_id(self) -> int:
+        given = self.request.headers.get("Last-Event-ID") or "0"
+        if not given.isdecimal() or len(given) > 10:
+            raise Invalid(Fault("/Last-Event-ID", "Give the `seq` of the last entry that you received."))
+        return int(given)
+
+
+class RunCalls(TenantView):
+    @operation("runs_calls", {200: page_of(CallRecord)}, headers=[END_USER])
+    def get(self, run: str, query: PageQuery) -> Page:
+        """List a run's tool calls, in order."""
+        rows = access.get_run(run, by=self.by).calls.all()
+        return page(self.request, query, rows, partial(records.calls, by=self.by), order="request_seq")
+
+
+class CallReconcile(TenantView):
+    @operation("runs_reconcile", {200: CallRecord}, headers=[END_USER])
+    def post(self, run: str, call: str, body: steering.Reconcile) -> CallRecord:
+        """Say what became of a call whose outcome is unknown."""
+        steering.reconcile_call(run, call, body, by=self.by)
+        return records.calls(access.visible_calls(by=self.by).filter(id=call), by=self.by)[0]

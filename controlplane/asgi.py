@@ -1,0 +1,13 @@
+import os
+
+from channels.auth import AuthMiddlewareStack
+from channels.routing import ProtocolTypeRouter, URLRouter
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
+_django = get_asgi_application()
+
+from controlplane.bodylimit import BodyLimit  # noqa: E402
+from frontend.consumers import socket_urls  # noqa: E402
+
+application = ProtocolTypeRouter({"http": BodyLimit(_django), "websocket": AuthMiddlewareStack(URLRouter(socket_urls))})

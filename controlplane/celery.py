@@ -1,0 +1,22 @@
+"""Celery carries wake-ups and nothing else: no results, no ETAs, no beat."""
+
+from celery import Celery
+from django.conf import settings
+
+app = Celery("controlplane", include=["agents.tasks"], fixups=[])
+app.conf.update(
+    broker_url=settings.REDIS_URL or "memory://",
+    broker_transport_options=(
+        {"polling_interval": 0.01} if settings.EMBEDDED else {"socket_connect_timeout": 2, "socket_timeout": 5}
+    )
+    | {"max_retries": 0},
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    task_default_queue="controlplane",
+    task_ignore_result=True,
+    worker_pool="threads",
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+)
+app.set_default()

@@ -1,0 +1,121 @@
+"""The operator's commands: tenants, members and keys."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from controlplane.cli.startup import start_django
+from tenants.roles import Role
+
+if TYPE_CHECKING:
+    from tenants.principals import Principal
+
+app = typer.Typer()
+tenant = typer.Typer(help="Make tenants, and say what they may reach.", no_args_is_help=True)
+member = typer.Typer(help="Add people, and let them sign in.", no_args_is_help=True)
+key = typer.Typer(help="Make API keys.", no_args_is_help=True)
+app.add_typer(tenant, name="tenant")
+app.add_typer(member, name="member")
+app.add_typer(key, name="key")
+
+Slug = Annotated[str, typer.Argument(help="The tenant's name in URLs.")]
+Place = Annotated[str, typer.Argument(help="A network such as 10.0.0.0/8, a host, or host:port.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+@app.command()
+def keygen() -> None:
+    """Print a new value for CONTROLPLANE_SECRET_KEY."""
+    from controlplane.config import new_secret_key
+
+    print(new_secret_key())
+
+
+@tenant.command("create")
+def create_tenant(
+    slug: Slug, owner: Annotated[str, typer.Option(help="The owner's email address.")], as_json: AsJson = False
+) -> None:
+    """Make a tenant, its owner and an owner's key."""
+    start_django()
+    from agents.administration import tenancy
+    from tenants import signin
+    from tenants.validation import validate
+
+    made, api_key = tenancy.create_tenant(validate(tenancy.NewTenant, {"slug": slug, "owner": owner}))
+    link = signin.make_link(owner)
+    if as_json:
+        print(json.dumps({"tenant": made.slug, "api_key": api_key, "login_url": link}))
+    else:
+        print(f"Made the tenant '{made.slug}'.\nAPI key (shown once): {api_key}\nSign-in link (works once): {link}")
+
+
+@tenant.command()
+def allow(slug: Slug, destination: Place) -> None:
+    """Let one tenant's tools and connections reach a private destination."""
+    _set_allowed(slug, destination, allowed=True)
+
+
+@tenant.command()
+def disallow(slug: Slug, destination: Place) -> None:
+    """Take back what `allow` gave."""
+    _set_allowed(slug, destination, allowed=False)
+
+
+@member.command("add")
+def add_member(slug: Slug, email: str, role: Annotated[Role, typer.Option()]) -> None:
+    """Add a person to a tenant, and print their sign-in link."""
+    with _operating(slug) as by:
+        from agents.administration import members
+        from tenants import signin
+        from tenants.validation import validate
+
+        members.add_member(validate(members.NewMember, {"email": email, "role": role}), by=by)
+        print(f"Added {email} as {role}.\nSign-in link (works once): {signin.make_link(email)}")
+
+
+@member.command()
+def link(email: str) -> None:
+    """Print a sign-in link that works once, within a day."""
+    start_django()
+    from tenants import signin
+
+    print(signin.make_link(email))
+
+
+@key.command("create")
+def create_key(
+    slug: Slug,
+    email: Annotated[str, typer.Option("--member", help="The email address of the member that it acts as.")],
+    role: Annotated[Role, typer.Option()],
+    name: Annotated[str, typer.Option(help="What to call it in lists.")] = "command line",
+    as_json: AsJson = False,
+) -> None:
+    """Make an API key for a member."""
+    with _operating(slug) as by:
+        from agents.administration import keys
+        from tenants.validation import validate
+
+        api_key = keys.create_key_for(email, validate(keys.NewKey, {"name": name, "role": role}), by=by)
+    print(json.dumps({"api_key": api_key}) if as_json else f"API key (shown once): {api_key}")
+
+
+def _set_allowed(slug: str, destination: str, *, allowed: bool) -> None:
+    start_django()
+    from agents.administration import tenancy
+
+    reachable = tenancy.set_allowed(slug, destination, allowed=allowed)
+    print(f"Private destinations that '{slug}' may reach: {', '.join(reachable) or 'none'}")
+
+
+@contextmanager
+def _operating(slug: str) -> Iterator["Principal"]:
+    start_django()
+    from tenants import principals
+    from tenants.scope import tenant_scope
+
+    by = principals.operator(slug)
+    with tenant_scope(by.tenant.id):
+        yield by

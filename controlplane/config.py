@@ -1,0 +1,113 @@
+"""The operator's settings, read from the environment."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, HttpUrl, ValidationError, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tenants.destinations import Destination
+
+PREFIX = "CONTROLPLANE_"
+SHORTEST_KEY = 32
+
+
+def _split(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _destination(text: str) -> str:
+    Destination.parse(text)
+    return text
+
+
+def _long_enough(key: str) -> str:
+    if len(key.strip()) < SHORTEST_KEY:
+        raise ValueError(f"A key needs at least {SHORTEST_KEY} characters. `controlplane keygen` prints one.")
+    return key.strip()
+
+
+def _origin_only(url: HttpUrl) -> HttpUrl:
+    if url.path != "/" or url.query:
+        raise ValueError("Give a scheme, host and port only, such as https://agents.example.com.")
+    return url
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "controlplane"
+
+
+Key = Annotated[str, AfterValidator(_long_enough)]
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
+
+    database_url: str | None = Field(None, validation_alias="DATABASE_URL", pattern=r"^postgres(ql)?://")
+    redis_url: str | None = Field(None, validation_alias="REDIS_URL", pattern=r"^rediss?://")
+    data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
+        default_factory=_default_data_dir
+    )
+    secret_key: Key | None = None
+    secret_key_file: FilePath | None = None
+    django_secret_key: Key | None = None
+    encryption_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = []
+    public_url: Annotated[HttpUrl, AfterValidator(_origin_only)] = HttpUrl("http://127.0.0.1:8000")
+    lease_seconds: float = Field(30, ge=1, le=3600)
+    egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []
+    ca_bundle: FilePath | None = None
+    concurrency: int = Field(32, ge=1, le=1000)
+    database_pool_size: int = Field(10, ge=2, le=1000)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.database_url) != bool(self.redis_url):
+            raise ValueError("Set both DATABASE_URL and REDIS_URL for production, or neither to run embedded.")
+        if self.secret_key is None and self.secret_key_file:
+            self.secret_key = _long_enough(self.secret_key_file.read_text())
+        if self.database_url and self.secret_key is None:
+            raise ValueError(f"Production needs {PREFIX}SECRET_KEY. `controlplane keygen` prints a new one.")
+        return self
+
+
+def load() -> Config:
+    try:
+        return Config()
+    except ValidationError as error:
+        # Pydantic's own text would quote the values, and some are secret.
+        raise ImproperlyConfigured("\n".join(map(_describe, error.errors()))) from None
+
+
+def _describe(error: Any) -> str:
+    message: str = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    name: str = error["loc"][0]
+    return f"{name if name.isupper() else PREFIX + name.upper()}: {message}"
+
+
+def new_secret_key() -> str:
+    return secrets.token_urlsafe(48)
+
+
+def prepare_data_dir(folder: Path, secret_key: str | None) -> str:
+    """Make the embedded data folder, private to this user. Returns the secret key, made on first start."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (folder / "controlplane.db").exists():
+            (folder / "controlplane.db").touch(mode=0o600)
+        key_file = folder / "secret.key"
+        if not (secret_key or key_file.exists()):
+            # Linked into place whole, so that two first starts at once agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=folder) as draft, suppress(FileExistsError):
+                print(new_secret_key(), file=draft, flush=True)
+                os.fsync(draft.fileno())
+                os.link(draft.name, key_file)
+        return secret_key or key_file.read_text().strip()
+    except OSError as error:
+        raise ImproperlyConfigured(f"The data folder cannot be used ({error}). Set {PREFIX}DATA_DIR.") from None

@@ -1,0 +1,1 @@
+"""The sample tenant, and the shop that its agent acts on."""

@@ -1,0 +1,80 @@
+"""A small shop on loopback. It keeps its refunds in memory, and honours `Idempotency-Key`."""
+
+import json
+import secrets
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+ORDERS: dict[str, dict[str, Any]] = {
+    "1001": {"item": "Electric kettle", "paid": 89.5},
+    "1002": {"item": "Tea towel", "paid": 12},
+    "1003": {"item": "Stand mixer", "paid": 349},
+    "1004": {"item": "Espresso machine", "paid": 1450},
+}
+
+Answer = tuple[int, Any]
+
+
+class Shop(ThreadingHTTPServer):
+    def __init__(self, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.token = secrets.token_urlsafe(24)
+        self.refunds: dict[str, dict[str, Any]] = {}
+        self.lock = threading.Lock()
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.server_port}"
+
+    def order(self, order_id: str) -> Answer:
+        if order_id not in ORDERS:
+            return 404, {"error": "no such order"}
+        refunded = sum(refund["amount"] for refund in self.refunds.values() if refund["order_id"] == order_id)
+        refundable = round(ORDERS[order_id]["paid"] - refunded, 2)
+        return 200, {"id": order_id, **ORDERS[order_id], "currency": "USD", "refundable": refundable}
+
+    def refund(self, key: str, order_id: str, amount: float) -> Answer:
+        if key not in self.refunds:
+            status, order = self.order(order_id)
+            if status != 200:
+                return status, order
+            if not 0 < amount <= order["refundable"]:
+                return 422, {"error": f"only {order['refundable']} can be refunded"}
+            self.refunds[key] = {"id": f"re_{len(self.refunds) + 1}", "order_id": order_id, "amount": amount}
+        return 201, self.refunds[key]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Shop
+
+    def do_GET(self) -> None:
+        with self.server.lock:
+            if self.path.startswith("/orders/"):
+                self._answer(*self.server.order(self.path.removeprefix("/orders/")))
+            elif self.path == "/refunds":
+                self._answer(200, list(self.server.refunds.values()))
+            else:
+                self._answer(404, {"error": "try /refunds or /orders/1001"})
+
+    def do_POST(self) -> None:
+        if self.path != "/refunds" or self.headers["Authorization"] != f"Bearer {self.server.token}":
+            return self._answer(403, {"error": "only POST /refunds, with the shop's token"})
+        try:
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            order_id, amount = str(body["order_id"]), float(body["amount"])
+        except (ValueError, TypeError, KeyError):
+            return self._answer(400, {"error": "send JSON with order_id and amount"})
+        with self.server.lock:
+            self._answer(*self.server.refund(self.headers["Idempotency-Key"] or secrets.token_hex(), order_id, amount))
+
+    def _answer(self, status: int, body: Any) -> None:
+        content = json.dumps(body).encode() + b"\n"
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Keep the demo's terminal for its instructions."""

@@ -1,0 +1,68 @@
+"""The web process, the worker and the scheduler; and all three in one, for embedded use."""
+
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import uvicorn
+from celery.signals import setup_logging
+from django.conf import settings
+
+from agents import scheduler
+from agents.runner import driving
+from controlplane.asgi import application
+from controlplane.celery import app
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def web_server() -> uvicorn.Server:
+    # No access log: sign-in and approval links carry their token in the path.
+    options = uvicorn.Config(
+        application, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=2, ws_max_size=2**16
+    )
+    return uvicorn.Server(options)
+
+
+def serve(listener: socket.socket) -> None:
+    with embedded_background() if settings.EMBEDDED else nullcontext():
+        # Uvicorn raises the signal again when it has stopped, which must not cut the draining short.
+        _on_stop_signal(lambda *_: None)
+        web_server().run([listener])
+        _on_stop_signal(signal.SIG_DFL)
+
+
+@contextmanager
+def embedded_background() -> Iterator[None]:
+    """A worker and a scheduler on threads. On the way out, calls in flight finish."""
+    stop = threading.Event()
+    worker: Any = app.WorkController(concurrency=settings.CONCURRENCY, without_heartbeat=True)
+    threading.Thread(target=worker.start, name="worker", daemon=True).start()
+    threading.Thread(target=scheduler.run, args=[stop], name="scheduler", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        driving.draining.set()
+        worker.consumer.cancel_task_queue(app.conf.task_default_queue)
+        worker.pool.stop()
+
+
+def run_worker(concurrency: int) -> None:
+    # With a receiver connected, Celery leaves logging as Django configured it.
+    setup_logging.connect(lambda **_: None, weak=False)
+    app.Worker(concurrency=concurrency, quiet=True, without_heartbeat=True, without_mingle=True).start()
+
+
+def run_scheduler() -> None:
+    stop = threading.Event()
+    _on_stop_signal(lambda *_: stop.set())
+    scheduler.run(stop)
+
+
+def _on_stop_signal(handler: "signal._HANDLER") -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, handler)

@@ -1,0 +1,93 @@
+"""A run's entries, told in words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from agents.runs.records import CallRecord, EventRecord
+
+
+@dataclass(frozen=True)
+class Item:
+    event: EventRecord
+    title: str
+    tone: str = ""
+    prose: str | None = None
+    code: Any = None
+
+
+def items(events: list[EventRecord], calls: list[CallRecord]) -> list[Item]:
+    sentences = {call.id: call.summary for call in calls}
+    tellers = {"run": _about_run, "input": _about_run, "model": _about_model, "approval": _about_approval}
+    return [
+        tellers.get(event.kind.partition(".")[0], _about_call)(event, sentences.get(event.data.get("call", "")))
+        for event in events
+    ]
+
+
+def _about_run(event: EventRecord, _: str | None) -> Item:
+    data, who = event.data, event.actor_name or "Someone"
+    match event.kind:
+        case "run.created":
+            return Item(event, f"{who} started {data['capsule']}, version {data['version']}")
+        case "input.received":
+            return Item(event, "Input", prose="\n\n".join(message["content"] for message in data.get("messages", ())))
+        case "run.recovered":
+            return Item(event, "The worker was lost, and another took over", "warn")
+        case "run.cancel_requested":
+            return Item(event, f"{who} asked to cancel", "warn")
+        case "run.completed":
+            return Item(event, "Completed", "good")
+        case "run.failed" | "run.timed_out":
+            return Item(event, _plain(event), "bad", data.get("detail"))
+    return Item(event, _plain(event), "quiet")
+
+
+def _about_model(event: EventRecord, _: str | None) -> Item:
+    data = event.data
+    match event.kind:
+        case "model.requested":
+            again = f", attempt {data['attempt']}" if data["attempt"] > 1 else ""
+            return Item(event, f"Step {data['step']}: asking the model{again}", "quiet")
+        case "model.responded":
+            text = "".join(part["text"] for part in data.get("parts", ()) if part["type"] == "text")
+            return Item(event, "The model replied", prose=text)
+        case "model.failed":
+            return Item(event, "The model call failed", "bad", data.get("detail"))
+    return Item(event, _plain(event), "quiet")
+
+
+def _about_call(event: EventRecord, sentence: str | None) -> Item:
+    data = event.data
+    tool = data.get("tool") or data.get("name") or "an unknown tool"
+    match event.kind:
+        case "tool.requested":
+            return Item(event, f"It asks: {sentence or tool}", code=data.get("arguments", data.get("raw_arguments")))
+        case "tool.judged":
+            verb, tone = {"allow": ("allows", "quiet"), "review": ("reviews", "warn"), "deny": ("denies", "bad")}[
+                data["effect"]
+            ]
+            return Item(event, f"Policy {verb} {tool}", tone, data.get("reason"))
+        case "tool.started":
+            return Item(event, f"Calling {tool}", "quiet")
+        case "tool.unresolved":
+            return Item(event, f"The outcome of {tool} is unknown", "warn", code=data.get("output"))
+        case "tool.reconciled":
+            title = f"{event.actor_name or 'Someone'} settled {tool}: {data['outcome'].replace('_', ' ')}"
+            return Item(event, title, "good", data.get("evidence"))
+    verb = event.kind.partition(".")[2].replace("_", " ")
+    tone = {"completed": "good", "postponed": "warn", "cancelled": "quiet"}.get(verb, "bad")
+    return Item(event, f"{tool} {verb}", tone, code=data.get("output"))
+
+
+def _about_approval(event: EventRecord, sentence: str | None) -> Item:
+    data = event.data
+    if "decision" in data:
+        verb, tone = ("approved", "good") if data["decision"] == "approve" else ("denied", "bad")
+        return Item(
+            event, f"{event.actor_name or 'Someone'} {verb}: {sentence or data['tool']}", tone, data.get("note")
+        )
+    return Item(event, _plain(event), "warn" if event.kind == "approval.requested" else "quiet")
+
+
+def _plain(event: EventRecord) -> str:
+    return event.kind.replace(".", " ").replace("_", " ").capitalize()
