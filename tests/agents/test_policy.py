@@ -1,0 +1,140 @@
+import pytest
+
+from agents.engine import schemas
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.engine.policy import VARIABLES, judge
+from agents.spec.policy import Policy
+from agents.spec.tools import HttpTool
+from tests.support.client import asks, refund
+
+MODES = ["supervised", "read-only", "deny-write", "locked-down", "allow-all"]
+
+
+def verdict(mode="supervised", rules=(), args=None, **tool):
+    tool = HttpTool(name="pay", kind="http", url="https://shop.example/pay", **tool)
+    return judge(Policy(mode=mode, rules=rules), tool, args or {}, {"user": "u1", "metadata": {}})
+
+
+@pytest.mark.parametrize(
+    ("permissions", "risk", "effects"),
+    [
+        (["read"], "low", "allow allow allow review allow"),
+        (["read"], "medium", "allow allow allow review allow"),
+        (["read"], "high", "review allow allow review allow"),
+        (["read"], "critical", "deny allow allow review allow"),
+        ([], "low", "review review review review allow"),
+        (["read", "network"], "low", "review deny allow review allow"),
+        *[([name], "low", "review deny deny review allow") for name in ("write", "filesystem", "code-execution")],
+        *[(["read", name], "low", "review deny deny review allow") for name in ("shell", "external-side-effect")],
+    ],
+)
+def test_with_no_rule_the_mode_decides(permissions, risk, effects):
+    assert [verdict(mode, permissions=permissions, risk=risk).effect for mode in MODES] == effects.split()
+
+
+def test_an_allow_rule_loosens_only_the_open_modes():
+    effects = [verdict(mode, [{"effect": "allow"}], permissions=["write"]).effect for mode in MODES]
+    assert effects == ["allow", "deny", "deny", "review", "allow"]
+
+
+def test_deny_beats_review_which_beats_allow():
+    allow, review, deny = ({"effect": effect} for effect in ("allow", "review", "deny"))
+    assert verdict(rules=[deny, allow, review]).effect == "deny"
+    assert verdict(rules=[review, allow]).effect == "review"
+    assert verdict("allow-all", [allow], requires_approval=True).effect == "review"
+    assert verdict("allow-all", [deny | {"tool": "other*"}]).effect == "allow"
+
+
+def test_every_matching_review_rule_must_be_satisfied():
+    found = verdict(rules=[{"effect": "review", "quorum": 2}, {"effect": "review", "four_eyes": True}])
+    assert [(need.quorum, need.four_eyes) for need in found.requirements] == [(2, False), (1, True)]
+
+
+@pytest.mark.parametrize(
+    ("when", "why"),
+    [
+        ("args.missing > 1", "there is no field 'missing'"),
+        ("args.n", "not true or false"),
+        ("args.n < 'a'", "overload"),
+    ],
+)
+def test_a_condition_that_cannot_be_evaluated_denies_and_says_why(when, why):
+    found = verdict("allow-all", [{"when": when, "effect": "allow"}], {"n": 1})
+    assert (found.effect, found.rules[0].result) == ("deny", "error")
+    assert why in found.reason
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "args.price + 1 == 20.5",
+        "args.count * 1.5 == 7.5",
+        "args.count / 2 == 2.5",
+        "args.price * args.count > 97",
+        "args.count % 2 == 1",
+        "size(args.items) * args.price == 39",
+        "args.items[size(args.items) - 1] + 0.5 == 4.5",
+        "args.items.all(i, i * 0.5 < 3) && args.count - 1 in [4]",
+        "args.id == 9007199254740993 && args.id != 9007199254740992",
+        "args.note + '1' == 'a-1 + 21' // 5 + [",
+        r"args.note.matches('^a-\\d') && !args.note.matches(r'\d{3}')",
+        "user == 'u1' && tool.host == 'shop.example' && !has(metadata.vip)",
+    ],
+)
+def test_numbers_and_text_behave_as_an_author_expects(when):
+    args = {"price": 19.5, "count": 5, "items": [3, 4], "id": 2**53 + 1, "note": "a-1 + 2"}
+    found = verdict(rules=[{"when": when, "effect": "allow"}], args=args)
+    assert found.effect == "allow", found.reason
+
+
+@pytest.mark.parametrize(
+    ("when", "why"),
+    [
+        ("args.l.all(a, args.l.all(b, a == b))", "loop inside a loop"),
+        ("args.l.all(a, args.l . // )\n exists (b, a == ')'))", "loop inside a loop"),
+        ("args.l.map(a, a + a).map(a, a + a) == []", "more than once"),
+        ("(" * 17 + "true" + ")" * 17, "nested more than 16"),
+        ("true || " * 300 + "true", "longer than 2,000"),
+        ("args.s.matches(args.p)", "written out"),
+        ("args.s.matches('(?=a)')", "RE2"),
+        ("arg.amount > 1", "Did you mean 'args'"),
+        ("args.s.startswith('a')", "Did you mean 'startsWith'"),
+        ("args.amount >", "not valid CEL at column"),
+    ],
+)
+def test_a_condition_that_is_wrong_or_could_stall_a_worker_is_refused(when, why):
+    with pytest.raises(ConditionError, match=why):
+        compile_expression(when, VARIABLES)
+
+
+def test_a_loop_over_too_much_data_denies():
+    rules = [{"when": "args.l.all(x, x in args.l)", "effect": "allow"}]
+    assert verdict(rules=rules, args={"l": list(range(1000))}).effect == "allow"
+    assert "too large to loop over" in verdict(rules=rules, args={"l": list(range(50_000))}).reason
+
+
+def test_a_schema_cannot_stall_a_worker():
+    doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)} | {"d40": {}}
+    for schema in ({"$defs": doubling, "$ref": "#/$defs/d0"}, {"$ref": "#"}):
+        assert "steps" in schemas.violations(schema, {})[0].detail
+    backtracking = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "string", "pattern": "^(a+)+$"}
+    assert "does not match" in schemas.violations({"properties": {"s": backtracking}}, {"s": "a" * 99 + "b"})[0].detail
+
+
+def test_cents_are_multiples_of_a_hundredth():
+    schema = {"properties": {"amount": {"multipleOf": 0.01}}}
+    assert schemas.violations(schema, {"amount": 19.99}) == []
+    assert schemas.violations(schema, {"amount": 19.999}) != []
+
+
+def test_each_verdict_is_recorded_with_its_reason_and_the_model_hears_of_a_denial(api, target):
+    rules = [
+        {"tool": "refund", "when": "args.amount <= 20", "effect": "allow"},
+        {"tool": "refund", "when": "args.amount > metadata.cap", "effect": "deny", "reason": "Ask finance"},
+    ]
+    api.deploy(target, asks(refund(20), refund(2000)), {"text": "${last.output}"}, policy={"rules": rules})
+    run = api.start(metadata={"cap": 1000})
+    assert run["output"] == "Denied by policy. Rule 2 (args.amount > metadata.cap) denies this call: Ask finance."
+    allowed = api.events(run, "tool.judged")[0]["data"]
+    assert allowed["rules"] == [{"rule": 0, "result": "matched"}, {"rule": 1, "result": "unmatched"}]
+    assert [effect.json["amount"] for effect in target.effects] == [20]

@@ -1,0 +1,79 @@
+from functools import partial
+
+import pytest
+from django.apps import apps
+from django_scopes import ScopeError
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from frontend.consumers import socket_urls
+from tenants.models import TenantOwned
+from tenants.scope import tenant_scope
+from tests.support.client import ALLOW_ALL, Api, asks, at_once, refund
+from tests.support.routes import OPERATIONS, PREFIX, TENANT_ROUTES, furnish
+
+SOCKETS = [str(url.pattern) for url in socket_urls if str(url.pattern)]
+
+
+@pytest.mark.parametrize("route", TENANT_ROUTES, ids=str)
+def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target, route):
+    things, outsider = furnish(api, target), new_tenant()
+    before = api.list("ledger/entries")
+
+    assert route.send(api.using(outsider.key), things).status_code == 404
+    assert route.send(api.using("cpk_unknown"), things).status_code == 401
+    assert route.send(api, things, headers={"Authorization": ""}).status_code == 401
+    at_home = route.send(outsider, things)
+    if route.parameters:
+        assert at_home.status_code == 404
+    elif route.method == "GET":
+        assert not [value for value in things.values() if isinstance(value, str) and value in at_home.text]
+    assert api.list("ledger/entries") == before
+
+    assert route.send(api, things).is_success, "the same request must work for the tenant's owner"
+
+
+def test_only_these_routes_are_outside_a_tenant():
+    outside = {path for path, _, _ in OPERATIONS if not path.startswith(PREFIX)}
+    assert outside == {"/api/v1/approval-decisions", "/api/v1/capsule-schema"}
+
+
+@pytest.mark.parametrize("pattern", SOCKETS)
+def test_every_socket_refuses_another_tenants_key_and_ids(api, new_tenant, waiting, pattern):
+    def open_socket(slug, headers):
+        path = pattern.replace("<slug:slug>", slug).replace("<slug:run_id>", waiting["id"])
+        return connect(f"{api.url.replace('http', 'ws')}/{path}", additional_headers=headers, proxy=None)
+
+    outsider = new_tenant()
+    attempts = [(api.slug, outsider.headers), (api.slug, {"Origin": api.url}), (api.slug, api.limited_to("u").headers)]
+    attempts += [(outsider.slug, outsider.headers)] if "run_id" in pattern else []
+    for attempt in attempts:
+        with pytest.raises(InvalidStatus, match="403"), open_socket(*attempt):
+            pass
+    with open_socket(api.slug, api.headers) as socket:
+        assert socket.recv(30) == '{"type":"changed"}'
+
+
+def test_two_tenants_with_the_same_names_share_nothing(new_tenant, target):
+    teams = [new_tenant(), new_tenant()]
+    for team in teams:
+        team.post("secrets", {"name": "shop", "value": f"key-of-{team.slug}", "hosts": ["127.0.0.1"]})
+        changes = {"headers": {"X-Key": "${secrets.shop}"}}
+        team.deploy(target, asks(refund(order_id=team.slug)), policy=ALLOW_ALL, refund=changes)
+    body = {"capsule": "refunds", "input": "Hi"}
+    at_once(*[partial(Api.post, team, "runs?wait=60", body, headers={"Idempotency-Key": "k"}) for team in teams])
+    sent = {(effect.json["order_id"], effect.headers["X-Key"]) for effect in target.effects}
+    assert sent == {(team.slug, f"key-of-{team.slug}") for team in teams}
+
+
+def test_a_query_or_a_new_row_outside_a_scope_raises(service):
+    ours = [
+        model for model in apps.get_models() if model._meta.app_label in ("tenants", "ledger", "approvals", "agents")
+    ]
+    assert {m.__name__ for m in ours if not issubclass(m, TenantOwned)} == {"Tenant", "User", "SignInLink"}
+    for model in (model for model in ours if issubclass(model, TenantOwned)):
+        for attempt in (model.objects.count, model.objects.all, model):
+            with pytest.raises(ScopeError):
+                attempt()
+    with pytest.raises(ScopeError):
+        tenant_scope(None)

@@ -1,0 +1,75 @@
+import json
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from controlplane.api import following
+from frontend import consumers
+from tests.support.client import asks, get_order, http
+
+
+@pytest.fixture(autouse=True)
+def only_signals_wake_readers(monkeypatch):
+    monkeypatch.setattr(following, "STREAM_POLL_SECONDS", 3600)
+    monkeypatch.setattr(following, "WAIT_POLL_SECONDS", 3600)
+    monkeypatch.setattr(consumers, "POLL_SECONDS", 3600)
+
+
+@contextmanager
+def stream(api, run, **headers):
+    headers = api.headers | {"Accept": "text/event-stream"} | headers
+    with http.stream("GET", f"{api.base}runs/{run['id']}/events", headers=headers) as response:
+        assert response.headers["content-type"] == "text/event-stream"
+        yield events(response.iter_lines())
+
+
+def events(lines):
+    for line in lines:
+        if line.startswith("id: "):
+            kind, event = next(lines), json.loads(next(lines).removeprefix("data: "))
+            assert (line, kind) == (f"id: {event['seq']}", f"event: {event['kind']}")
+            yield event
+
+
+def test_a_stream_follows_a_run_and_closes_when_it_ends(api, waiting):
+    with stream(api, waiting) as live:
+        seen = [next(live) for _ in api.events(waiting)]
+        api.decide(api.approval(waiting))
+        seen += live
+    assert seen == api.events(waiting)
+    assert seen[-1]["kind"] == "run.completed"
+
+
+def test_a_client_that_reconnects_anywhere_gets_each_entry_once(api, target):
+    api.deploy(target, *[asks(get_order())] * 40, limits={"max_steps": 50})
+    run = api.start()
+    stored = api.events(run)
+    assert len(stored) > 2 * following.STREAM_BATCH
+    for last in (0, 1, following.STREAM_BATCH, len(stored) - following.STREAM_BATCH, len(stored) - 1, len(stored)):
+        with stream(api, run, **{"Last-Event-ID": str(last)}) as live:
+            assert list(live) == stored[last:]
+    page = api.get(f"runs/{run['id']}/events?after=3&limit=2")
+    assert (page["results"], page["next"].endswith("after=5&limit=2")) == (stored[3:5], True)
+
+
+def test_idle_streams_hold_no_database_connection(api, waiting):
+    with ExitStack() as stack:
+        streams = [stack.enter_context(stream(api, waiting)) for _ in range(30)]
+        assert [next(live)["seq"] for live in streams] == [1] * 30
+        api.decide(api.approval(waiting))
+        assert {list(live)[-1]["kind"] for live in streams} == {"run.completed"}
+
+
+def test_revoking_a_key_ends_its_stream_and_its_socket(api, waiting):
+    made = api.post("keys", {"name": "k", "role": "developer"})
+    reader, url = api.using(made["key"]), f"{api.url.replace('http', 'ws')}/ws/tenants/{api.slug}"
+    with stream(reader, waiting) as live, connect(url, additional_headers=reader.headers, proxy=None) as socket:
+        assert [next(live) for _ in api.events(waiting)]
+        assert socket.recv(30)
+        api.ask("DELETE", f"keys/{made['id']}")
+        api.decide(api.approval(waiting))
+        assert list(live) == []
+        with pytest.raises(ConnectionClosed):
+            socket.recv(30)

@@ -1,0 +1,132 @@
+"""The suite talks over HTTP to one real service, run in this process so that tests can also look inside.
+
+Ledger rows cannot be deleted, so nothing is cleaned up between tests: each gets a tenant of its own.
+"""
+
+import os
+import secrets
+import shutil
+import socket
+import tempfile
+import threading
+from contextlib import closing, nullcontext
+
+import django
+import pytest
+
+from tests.support.processes import Installation
+from tests.support.servers import Postgres, Redis
+from tests.support.target import Target
+from tests.support.waiting import eventually
+from tests.support.wire import ModelServer
+
+LISTENER = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=["sqlite", "postgres"], default="sqlite")
+
+
+def pytest_report_header(config):
+    return f"backend: {config.option.backend}"
+
+
+def pytest_collection_modifyitems(config, items):
+    other = "production" if config.option.backend == "sqlite" else "embedded"
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
+
+
+def pytest_configure(config):
+    for name in [name for name in os.environ if name.startswith(("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL"))]:
+        del os.environ[name]
+    listener = config.stash[LISTENER] = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    data = tempfile.mkdtemp(prefix="controlplane-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(data))
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="controlplane.settings",
+        CONTROLPLANE_DATA_DIR=data,
+        CONTROLPLANE_PUBLIC_URL=f"http://127.0.0.1:{listener.getsockname()[1]}",
+        # Playwright keeps an event loop on the main thread, which Django would take for async code.
+        DJANGO_ALLOW_ASYNC_UNSAFE="1",
+    )
+    if config.option.backend == "postgres":
+        postgres, redis = Postgres(), Redis()
+        config.add_cleanup(postgres.close)
+        config.add_cleanup(redis.close)
+        os.environ.update(
+            DATABASE_URL=postgres.new_database(), REDIS_URL=redis.url, CONTROLPLANE_SECRET_KEY=secrets.token_hex(32)
+        )
+    django.setup()
+
+
+@pytest.fixture(scope="session")
+def service(pytestconfig):
+    from django.conf import settings
+
+    from controlplane import processes, schema
+
+    schema.migrate()
+    server = processes.web_server()
+    thread = threading.Thread(target=server.run, args=[[pytestconfig.stash[LISTENER]]], daemon=True)
+    with processes.embedded_background():
+        thread.start()
+        eventually(lambda: server.started)
+        yield settings.PUBLIC_URL
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def new_tenant(service):
+    from tests.support.tenants import Team
+
+    return lambda: Team(service)
+
+
+@pytest.fixture
+def api(new_tenant):
+    """A new tenant's owner."""
+    return new_tenant()
+
+
+@pytest.fixture
+def target():
+    with Target() as server:
+        yield server
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def waiting(api, target):
+    """A run that waits for its refund of 50 to be approved."""
+    from tests.support.client import asks, refund
+
+    api.deploy(target, asks(refund()))
+    return api.start()
+
+
+@pytest.fixture(autouse=True)
+def nothing_logs_an_error(caplog):
+    """A crash on a server thread must fail the test that caused it."""
+    yield
+    assert not [record for record in caplog.get_records("call") if record.levelname in ("ERROR", "CRITICAL")]
+
+
+@pytest.fixture(scope="session")
+def postgres(pytestconfig):
+    """A server for tests that start processes of their own, or None on SQLite."""
+    with closing(Postgres()) if pytestconfig.option.backend == "postgres" else nullcontext() as server:
+        yield server
+
+
+@pytest.fixture
+def installation(postgres, tmp_path):
+    """The service as real processes: embedded on SQLite, or serve, worker and scheduler on Postgres."""
+    with Installation(tmp_path, postgres) as started:
+        yield started

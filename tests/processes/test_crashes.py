@@ -1,0 +1,134 @@
+"""Real processes are killed and frozen, against a target that counts effects."""
+
+import signal
+import time
+
+import pytest
+
+from tests.support.client import ALLOW_ALL, asks, get_order, http, refund
+from tests.support.waiting import eventually
+from tests.support.wire import Use
+
+
+@pytest.fixture
+def api(installation):
+    return installation.boot()
+
+
+def test_a_kill_during_a_write_makes_one_effect_and_waits_for_a_person(installation, api, target):
+    target.will_hold()
+    api.deploy(target, asks(refund()), policy=ALLOW_ALL, refund={"timeout_seconds": 600})
+    run = api.start(wait=0)
+    target.wait_for(1)
+    installation.crash_worker()
+
+    assert api.settle(run)["status"] == "needs_reconciliation"
+    assert api.reconcile(run, "not_executed", expect=409)["code"] == "deadline_not_passed"
+    api.reconcile(run, "succeeded")
+    assert api.settle(run)["status"] == "completed"
+    assert len(target.effects) == 1
+
+
+def test_after_a_kill_during_a_read_or_a_model_call_the_run_completes_by_itself(installation, api, target, model):
+    model.replies = [[Use("get_order", {"order_id": "7"})], ["Done."]]
+    model.will_hold()
+    target.will_hold()
+    api.connect(model)
+    api.deploy(target)
+    run = api.start(wait=0)
+    for server in (model, target):
+        server.wait_for(1)
+        installation.crash_worker()
+
+    assert api.settle(run)["output"] == "Done."
+    assert (len(model.received), len(target.received), len(api.events(run, "run.recovered"))) == (3, 2, 2)
+
+
+def test_a_call_that_outlasts_the_lease_runs_once(api, target):
+    release = target.will_hold()
+    api.deploy(target, asks(refund()), policy=ALLOW_ALL)
+    run = api.start(wait=0)
+    target.wait_for(1)
+    time.sleep(5)
+    release.set()
+    assert api.settle(run)["status"] == "completed"
+    assert (len(target.effects), api.events(run, "run.recovered")) == (1, [])
+
+
+def test_everything_restarts_while_a_run_waits_and_just_after_the_decision(installation, api, target):
+    def restart():
+        for name in installation.processes:
+            installation.stop(name)
+        installation.start_all()
+
+    api.deploy(target, asks(refund()), refund={"recovery": "retry"})
+    run = api.start()
+    restart()
+    api.decide(api.approval(run))
+    restart()
+    assert api.settle(run)["status"] == "completed"
+    assert len({effect.headers["Idempotency-Key"] for effect in target.effects}) == 1
+
+
+def test_sigterm_lets_a_write_in_flight_finish(installation, api, target):
+    release = target.will_hold()
+    api.deploy(target, asks(refund(1), refund(2)), policy=ALLOW_ALL)
+    run = api.start(wait=0)
+    target.wait_for(1)
+    worker = installation.processes[installation.worker]
+    worker.terminate()
+    time.sleep(3)
+    release.set()
+    assert worker.wait(60) == 0
+    assert len(target.effects) == 1
+    installation.start(installation.worker)
+    assert api.settle(run)["status"] == "completed"
+    assert (len(target.effects), api.events(run, "run.recovered")) == (2, [])
+
+
+def test_six_model_calls_and_five_tool_calls_make_at_most_fourteen_write_transactions(installation, target, model):
+    installation.env["CONTROLPLANE_LEASE_SECONDS"] = "300"
+    api = installation.boot()
+    model.replies = [[Use("refund", {"order_id": "7", "amount": 1})]] * 5 + [["Done."]]
+    api.connect(model)
+    api.deploy(target, policy=ALLOW_ALL)
+    with installation.counting_commits() as commits:
+        assert api.start()["output"] == "Done."
+        # Fewer than one for each outside call would mean that the counting is broken.
+        assert 12 <= commits() <= 14
+    assert (len(model.received), len(target.effects)) == (6, 5)
+
+
+@pytest.mark.production
+def test_a_frozen_worker_that_lost_its_lease_writes_and_sends_nothing(installation, api, target):
+    release = target.will_hold()
+    api.deploy(target, asks(refund(1), refund(2)), policy=ALLOW_ALL)
+    run = api.start(wait=0)
+    target.wait_for(1)
+    frozen = installation.processes["worker"]
+    frozen.send_signal(signal.SIGSTOP)
+    release.set()
+    installation.start("worker")
+    assert api.settle(run)["status"] == "needs_reconciliation"
+    before = api.events(run)
+
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: "run.lease_lost" in (installation.folder / "worker.log").read_text())
+    assert (api.events(run), len(target.effects)) == (before, 1)
+
+
+@pytest.mark.production
+def test_runs_finish_once_when_redis_and_postgres_restart(installation, api, target):
+    api.deploy(target, asks(get_order()), asks(refund()), policy=ALLOW_ALL)
+    installation.redis.close()
+    run = api.start(wait=0)
+    assert http.get(f"{api.url}/readyz").json()["checks"] == {"database": "ok", "redis": "unavailable"}
+    release = target.will_hold()
+    installation.redis.start()
+    target.wait_for(1)
+    installation.postgres.stop()
+    release.set()
+    installation.postgres.start()
+    eventually(lambda: http.get(f"{api.url}/readyz").is_success)
+    assert api.settle(run)["status"] == "completed"
+    assert len(target.effects) == 1

@@ -1,0 +1,84 @@
+"""`controlplane demo`, from the checkout and from each kind of installation."""
+
+import re
+import shutil
+import site
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.client import Api, http
+from tests.support.processes import COMMAND, ROOT, environment, running
+from tests.support.programs import need
+from tests.support.waiting import eventually
+from tests.support.wire import Use
+
+pytestmark = pytest.mark.embedded
+
+
+@contextmanager
+def demo(folder, *options, command=COMMAND):
+    log = folder / "demo.log"
+    log.write_text("")
+    with running([command, "demo", "--port", "0", *options], environment(folder), log, cwd=folder) as process:
+        eventually(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
+        guide = log.read_text()
+        api = Api(re.search(r"running at (\S+),", guide)[1], "demo", re.search(r"API key +(\S+)", guide)[1])
+        yield api, guide, lambda: http.get(re.search(r"The shop +(\S+)", guide)[1]).json()
+
+
+def refund_order_1001(api, guide, refunds):
+    subprocess.run(re.search("curl .*", guide)[0].replace("curl", need("curl"), 1), shell=True, check=True)
+    run = api.list("runs")[0]
+    assert (run["status"], refunds()) == ("waiting_approval", [])
+    api.decide(api.approval(run))
+    assert api.settle(run)["status"] == "completed"
+    assert refunds() == [{"id": "re_1", "order_id": "1001", "amount": 89.5}]
+
+
+def test_the_demo_does_what_it_prints_and_starts_again(tmp_path):
+    with demo(tmp_path) as (api, guide, refunds):
+        assert "scripted: no real model" in guide
+        refund_order_1001(api, guide, refunds)
+        said = [api.start(input=text)["output"] for text in ("1001", "1002", "1004", "9", "Hello")]
+        expected = ["already been refunded", "is refunded", "finance team", "could not find", "Which order"]
+        assert all(words in output for words, output in zip(expected, said, strict=True)), said
+    with demo(tmp_path) as (api, guide, refunds):
+        refund_order_1001(api, guide, refunds)
+        assert len(api.list("runs")) == 7
+
+
+def test_the_demo_uses_a_real_model_when_given_one(tmp_path, model):
+    model.replies = [[Use("refund", {"order_id": "1001", "amount": 89.5})], ["Refunded."]]
+    with demo(tmp_path, "--model", "qwen3:8b", "--base-url", f"{model.url}/v1") as (api, guide, refunds):
+        refund_order_1001(api, guide, refunds)
+    assert [request.json["model"] for request in model.received] == ["qwen3:8b"] * 2
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
+    git, copy, venv = need("git"), tmp_path / "copy", tmp_path / "venv"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".venv", ".git", ".data", ".*_cache", "__pycache__"))
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Copy"]):
+        subprocess.run([git, *arguments], cwd=copy, check=True)
+    # The new environment borrows this one's dependencies, so that nothing is downloaded.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    packages = next(venv.glob("lib/*/site-packages"))
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    pip, offline = [venv / "bin/python", "-m", "pip", "-q"], ["--no-deps", "--no-index", "--no-build-isolation"]
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", *offline, "--wheel-dir", tmp_path, copy], check=True, cwd=tmp_path)
+    requirement = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{copy.as_uri()}"
+    subprocess.run([*pip, "install", *offline, "--ignore-installed", requirement], check=True, cwd=tmp_path)
+    shutil.rmtree(copy)
+
+    where = [venv / "bin/python", "-c", "import agents; print(agents.__file__)"]
+    assert Path(subprocess.check_output(where, cwd=tmp_path, text=True)).is_relative_to(venv)
+    with demo(tmp_path, command=str(venv / "bin/controlplane")) as (api, guide, refunds):
+        refund_order_1001(api, guide, refunds)
+        for path in ("/sign-in", "/static/frontend/app.css", "/static/django_htmx/htmx-2.min.js", "/api/docs"):
+            assert http.get(api.url + path).status_code == 200

@@ -1,0 +1,34 @@
+"""The manual's examples work as written."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.support.processes import COMMAND, ROOT
+from tests.support.programs import need
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.embedded
+def test_the_first_agent(installation, target):
+    need("jq"), need("curl")
+    installation.start("serve")
+    script = "\n".join(blocks("docs/first-agent.md", "sh"))
+    script = script.replace("127.0.0.1:9000", target.address).replace("http://127.0.0.1:8000", installation.url)
+    env = installation.env | {
+        "PATH": f"{os.path.dirname(COMMAND)}:{os.environ['PATH']}",
+        "CONTROLPLANE_EGRESS_ALLOW": "",
+    }
+    printed = subprocess.check_output(["bash", "-euo", "pipefail", "-c", script], env=env, text=True)
+    assert "The call is completed." in printed
+    assert "approval.decided by you@example.com" in printed
+
+
+def test_the_readmes_capsule_and_the_manuals_script_are_accepted(api):
+    assert api.post("capsules", content=blocks("README.md", "yaml")[0])["version"] == 1
+    assert api.post("connections", content=blocks("docs/models.md", "json")[0])["provider"] == "scripted"

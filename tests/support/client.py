@@ -1,0 +1,144 @@
+"""A tenant's API, as a program would use it; and the refund agent that most tests run."""
+
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import httpx2
+
+from tests.support.waiting import eventually
+
+QUICKLY = {"count": 2, "delay_seconds": 0.01}
+
+http = httpx2.Client(timeout=90, trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+
+class Api:
+    def __init__(self, url, slug, key, headers=None):
+        self.url, self.slug, self.key = url, slug, key
+        self.base = f"{url}/api/v1/tenants/{slug}/"
+        self.headers = {"Authorization": f"Bearer {key}", **(headers or {})}
+
+    def send(self, method, path, body=None, *, headers=None, **options):
+        return http.request(method, self.base + path, json=body, headers=self.headers | (headers or {}), **options)
+
+    def ask(self, method, path, body=None, expect=(200, 201, 202, 204), **options):
+        response = self.send(method, path, body, **options)
+        assert response.status_code in (expect if isinstance(expect, tuple) else [expect]), response.text
+        if response.status_code >= 400:
+            assert response.headers["content-type"] == "application/problem+json"
+        return response.json() if response.content else None
+
+    def get(self, path, **options):
+        return self.ask("GET", path, **options)
+
+    def post(self, path, body=None, **options):
+        return self.ask("POST", path, body, **options)
+
+    def list(self, path, **params):
+        return self.get(path, params={"limit": 1000, **params})["results"]
+
+    def using(self, key):
+        return Api(self.url, self.slug, key)
+
+    def limited_to(self, user):
+        return Api(self.url, self.slug, self.key, {"X-End-User": user.encode()})
+
+    def script(self, *steps):
+        self.post("connections", {"name": "main", "provider": "scripted", "script": steps})
+
+    def connect(self, server, provider="openai-compatible", **fields):
+        base_url = server.url if provider == "anthropic" else f"{server.url}/v1"
+        self.post("connections", {"name": "main", "provider": provider, "base_url": base_url, **fields})
+
+    def deploy(self, target, *steps, **changes):
+        """Publish the refund agent, with a model that takes these steps and then says "Done."."""
+        if steps:
+            self.script(*steps, {"text": "Done."})
+        return self.post("capsules", capsule(target, **changes))
+
+    def start(self, wait=60, **fields):
+        return self.post(f"runs?wait={wait}", {"capsule": "refunds", "input": "Refund order 7.", **fields})
+
+    def settle(self, run):
+        return self.get(f"runs/{run['id']}?wait=60")
+
+    def until(self, run, status):
+        return eventually(lambda: (now := self.get(f"runs/{run['id']}"))["status"] == status and now)
+
+    def calls(self, run):
+        return self.list(f"runs/{run['id']}/calls")
+
+    def events(self, run, kind=None):
+        return [event for event in self.list(f"runs/{run['id']}/events") if kind in (None, event["kind"])]
+
+    def kinds(self, run):
+        return [event["kind"] for event in self.events(run)]
+
+    def approval(self, run):
+        (approval,) = self.list("approvals", run=run["id"], status="pending")
+        return approval
+
+    def decide(self, approval, decision="approve", expect=200, **fields):
+        return self.post(f"approvals/{approval['id']}/decision", {"decision": decision, **fields}, expect=expect)
+
+    def reconcile(self, run, outcome, expect=200, **fields):
+        (call,) = [call for call in self.calls(run) if call["state"] == "unknown"]
+        body = {"outcome": outcome, "evidence": "Checked the shop.", **fields}
+        return self.post(f"runs/{run['id']}/calls/{call['id']}/reconcile", body, expect=expect)
+
+
+def capsule(target, *, refund=None, get_order=None, model=None, **changes):
+    order_id = {"order_id": {"type": "string"}}
+    amount = {"amount": {"type": "number", "exclusiveMinimum": 0}}
+    tools = [
+        {
+            "name": "get_order",
+            "kind": "http",
+            "url": f"{target.url}/orders/{{order_id}}",
+            "input_schema": {"type": "object", "properties": order_id, "required": ["order_id"]},
+            "permissions": ["read"],
+            "retries": QUICKLY,
+            **(get_order or {}),
+        },
+        {
+            "name": "refund",
+            "kind": "http",
+            "method": "POST",
+            "url": f"{target.url}/refunds",
+            "input_schema": {"type": "object", "properties": order_id | amount, "required": ["order_id", "amount"]},
+            "permissions": ["write"],
+            "risk": "high",
+            "summary": "Refund {amount} on order {order_id}",
+            "retries": QUICKLY,
+            **(refund or {}),
+        },
+    ]
+    model = {"connection": "main", "name": "m", "retries": QUICKLY, **(model or {})}
+    return {"name": "refunds", "model": model, "instructions": "Handle refunds.", "tools": tools, **changes}
+
+
+ALLOW_ALL = {"mode": "allow-all"}
+
+
+def asks(*calls):
+    return {"tool_calls": list(calls)}
+
+
+def refund(amount=50, **more):
+    return {"name": "refund", "arguments": {"order_id": "7", "amount": amount, **more}}
+
+
+def get_order(order_id="7", **more):
+    return {"name": "get_order", "arguments": {"order_id": order_id, **more}}
+
+
+def at_once(*jobs):
+    barrier = Barrier(len(jobs))
+
+    def run(job):
+        barrier.wait()
+        return job()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(run, jobs))

@@ -1,0 +1,114 @@
+"""The `controlplane` command, run as an operator would."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from tests.support.client import Api
+from tests.support.servers import Redis
+from tests.support.waiting import eventually, free_port, listening
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("controlplane"))
+
+
+def environment(folder, **variables):
+    ours = ("CONTROLPLANE_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONPATH")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return inherited | {"CONTROLPLANE_DATA_DIR": str(folder / "data"), **variables}
+
+
+def run(arguments, env, expect=0):
+    done = subprocess.run([COMMAND, *arguments], env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == expect, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr if expect else done.stdout
+
+
+@contextmanager
+def running(command, env, log, cwd=None):
+    with log.open("a") as output:
+        process = subprocess.Popen(command, env=env, stdout=output, stderr=output, cwd=cwd, start_new_session=True)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        print(log.read_text())
+
+
+class Installation(ExitStack):
+    def __init__(self, folder, postgres):
+        super().__init__()
+        self.folder, self.postgres, self.port = folder, postgres, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = environment(
+            folder,
+            CONTROLPLANE_LEASE_SECONDS="2",
+            CONTROLPLANE_EGRESS_ALLOW="127.0.0.1",
+            CONTROLPLANE_PUBLIC_URL=self.url,
+        )
+        self.processes = {}
+        # Embedded, the one process is also the worker.
+        self.worker = "worker" if postgres else "serve"
+        if postgres:
+            self.redis = self.enter_context(closing(Redis()))
+            self.env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": self.redis.url}
+            self.env |= {"CONTROLPLANE_SECRET_KEY": "k" * 40}
+
+    def boot(self):
+        """Start everything, and return a new tenant's API."""
+        if self.postgres:
+            self.run("migrate")
+        made = json.loads(self.run("tenant", "create", "acme", "--owner", "owner@example.com", "--json"))
+        self.start_all()
+        return Api(self.url, made["tenant"], made["api_key"])
+
+    def run(self, *arguments, expect=0):
+        return run(arguments, self.env, expect)
+
+    def start_all(self):
+        for name in ("worker", "scheduler", "serve") if self.postgres else ("serve",):
+            self.start(name)
+
+    def start(self, name):
+        command = [COMMAND, name, *(["--port", str(self.port)] if name == "serve" else [])]
+        self.processes[name] = self.enter_context(running(command, self.env, self.folder / f"{name}.log"))
+        if name == "serve":
+            eventually(lambda: listening(self.port))
+
+    def stop(self, name, how=signal.SIGKILL):
+        self.processes[name].send_signal(how)
+        return self.processes[name].wait(60)
+
+    def crash_worker(self):
+        self.stop(self.worker)
+        self.start(self.worker)
+
+    @contextmanager
+    def counting_commits(self):
+        """Yields a function that says how many write transactions the database has seen since."""
+        if self.postgres:
+            # Postgres gives a transaction an id when it first writes.
+            next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
+            (first,) = self.postgres.admin(next_id)
+            yield lambda: self.postgres.admin(next_id)[0] - first
+            return
+        database = self.folder / "data" / "controlplane.db"
+        with closing(sqlite3.connect(database, isolation_level=None)) as reader:
+            # An open reader keeps SQLite from recycling its log, in which each commit ends with a marked frame.
+            reader.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            reader.execute("BEGIN")
+            reader.execute("SELECT count(*) FROM agents_run").fetchall()
+            yield lambda: _commit_frames(Path(f"{database}-wal").read_bytes())
+
+
+def _commit_frames(log):
+    frame_size = 24 + int.from_bytes(log[8:12], "big")
+    return sum(log[start + 4 : start + 8] != bytes(4) for start in range(32, len(log), frame_size))

@@ -1,0 +1,34 @@
+"""Programs that some tests need and that a bare machine lacks."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+REQUIRED = bool(os.environ.get("TESTS_REQUIRE_EVERYTHING"))
+
+_HOW = {
+    "postgres": "apt install postgresql",
+    "redis-server": "apt install redis-server",
+    "chromium": "apt install chromium",
+    "docker-compose": "micromamba install -c conda-forge docker-compose",
+    "git": "apt install git",
+    "curl": "apt install curl",
+    "jq": "apt install jq",
+}
+
+
+def find(program):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    return shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *map(str, debian)]))
+
+
+def missing_note(*programs):
+    return "; ".join(f"{name} is not installed ({_HOW[name]})" for name in programs if not find(name))
+
+
+def need(program):
+    if note := missing_note(program):
+        (pytest.fail if REQUIRED else pytest.skip)(note)
+    return find(program)

@@ -1,0 +1,68 @@
+"""Throwaway Postgres and Redis servers, on free loopback ports."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import find
+from tests.support.waiting import eventually, free_port, listening
+
+
+class Postgres:
+    def __init__(self):
+        self.port = free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="controlplane-postgres-"))
+        self._names = (f"db{n}" for n in itertools.count())
+        self._options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": self._folder}
+        if os.geteuid() == 0:  # Postgres will not run as root.
+            shutil.chown(self._folder, "nobody")
+            self._options["user"] = "nobody"
+        initdb = [find("initdb"), "data", "--username=admin", "--auth=trust", "--encoding=UTF8", "--no-sync"]
+        subprocess.run(initdb, check=True, **self._options)
+        self.start()
+        self.admin("CREATE ROLE controlplane LOGIN")
+
+    def start(self):
+        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off", "--autovacuum=off"]
+        self._process = subprocess.Popen([find("postgres"), "-Ddata", f"-p{self.port}", *settings], **self._options)
+        eventually(lambda: subprocess.call([find("pg_isready"), "-qh127.0.0.1", f"-p{self.port}"]) == 0)
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def admin(self, statement):
+        with psycopg.connect(f"postgres://admin@127.0.0.1:{self.port}/postgres", autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchone() if cursor.description else None
+
+    def new_database(self):
+        name = next(self._names)
+        self.admin(f"CREATE DATABASE {name} OWNER controlplane")
+        return f"postgres://controlplane@127.0.0.1:{self.port}/{name}"
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.start()
+
+    def start(self):
+        command = [find("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        eventually(lambda: listening(self.port))
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()

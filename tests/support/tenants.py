@@ -1,0 +1,36 @@
+import secrets
+
+from agents.administration import keys, tenancy
+from tenants import principals, signin
+from tenants.scope import tenant_scope
+from tests.support.client import Api
+
+
+class Team(Api):
+    """A new tenant that may reach 127.0.0.1, as its owner."""
+
+    def __init__(self, url):
+        slug = f"team-{secrets.token_hex(4)}"
+        self.email = f"owner@{slug}.example"
+        self.tenant, key = tenancy.create_tenant(tenancy.NewTenant(slug=slug, owner=self.email))
+        tenancy.set_allowed(slug, "127.0.0.1", allowed=True)
+        super().__init__(url, slug, key)
+
+    def scope(self):
+        return tenant_scope(self.tenant.id)
+
+    def member(self, role):
+        """A new member, with the key that the operator made for them."""
+        email = f"{role}-{secrets.token_hex(3)}@{self.slug}.example"
+        added = self.post("members", {"email": email, "role": role})
+        with self.scope():
+            key = keys.create_key_for(email, keys.NewKey(name=role, role=role), by=principals.operator(self.slug))
+        api = self.using(key)
+        api.email, api.id, api.actor = email, added["id"], added["actor"]
+        return api
+
+    def new_key(self, role, **fields):
+        return self.using(self.post("keys", {"name": f"{role} key", "role": role, **fields})["key"])
+
+    def sign_in_link(self, who=None):
+        return signin.make_link((who or self).email)

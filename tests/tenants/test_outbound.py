@@ -1,0 +1,82 @@
+from ipaddress import ip_address
+
+import pytest
+
+from agents import eventloop
+from tenants import outbound
+from tenants.destinations import Destination, host_listed, permitted
+from tenants.models import Tenant
+
+PRIVATE = """
+    127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 192.0.0.192 168.63.129.16
+    224.0.0.1 255.255.255.255 :: ::1 fe80::1 fd00:ec2::254 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::10.0.0.1
+    64:ff9b:1::1 2002:7f00:1:: 2001::1 fec0::1
+"""
+
+
+def allows(rule, host, port, address):
+    return permitted(host, port, ip_address(address), [Destination.parse(rule)] if rule else [])
+
+
+@pytest.mark.parametrize("address", PRIVATE.split())
+def test_an_address_that_is_not_public_is_refused(address):
+    assert not allows(None, "shop.example", 443, address)
+
+
+@pytest.mark.parametrize("address", ["93.184.216.34", "2606:4700::1111", "::ffff:93.184.216.34", "64:ff9b::8.8.8.8"])
+def test_a_public_address_is_permitted(address):
+    assert allows(None, "shop.example", 443, address)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        *[(rule, True) for rule in ("10.0.0.0/8", "10.1.2.3", "10.1.2.3:8080", "erp.internal", "ERP.internal:8080")],
+        *[(rule, False) for rule in ("10.2.0.0/16", "10.1.2.3:80", "erp.internal:80", "internal", "[::1]:8080")],
+    ],
+)
+def test_the_operator_allows_a_network_a_host_or_one_port(rule, expected):
+    assert allows(rule, "erp.internal", 8080, "10.1.2.3") is expected
+
+
+@pytest.mark.parametrize("text", ["", "http://a", "a:0", "a:70000", "a b", "*.example.com", "10.0.0.0/99", "u@a"])
+def test_what_is_no_destination_is_refused(text):
+    with pytest.raises(ValueError, match="is not a host name"):
+        Destination.parse(text)
+
+
+def test_a_secrets_hosts_match_whole_names():
+    assert host_listed("https://Shop.Example/x", ["shop.example"])
+    assert host_listed("https://bücher.example/", ["bücher.example:443"])
+    for url in ("https://shop.example.evil.example/", "https://evilshop.example/", "https://a.shop.example/"):
+        assert not host_listed(url, ["shop.example"])
+
+
+def fetch(url, resolver, allow):
+    async def get():
+        async with outbound.client(Tenant(slug="t", egress_allow=allow), resolver) as http:
+            return await http.get(url)
+
+    return eventloop.submit(get()).result()
+
+
+def test_a_name_is_judged_by_the_address_that_it_resolves_to(target):
+    async def loopback(host, port):
+        return ["127.0.0.1"]
+
+    with pytest.raises(outbound.DestinationRefused, match="not a public address"):
+        fetch(f"http://shop.example:{target.server_port}/", loopback, [])
+    assert target.received == []
+
+
+def test_the_address_that_was_checked_is_the_one_connected_to(target, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", target.url)
+    asked = []
+
+    async def once(host, port):
+        asked.append(host)
+        return ["127.0.0.1"]
+
+    assert fetch(f"http://shop.invalid:{target.server_port}/a", once, [target.address]).is_success
+    assert asked == ["shop.invalid"]
+    assert (target.received[0].path, target.received[0].headers["Host"]) == ("/a", f"shop.invalid:{target.server_port}")
