@@ -33,6 +33,6 @@ $(BIN)/python:
 
 .venv/%.stamp: requirements/%.txt pyproject.toml | $(BIN)/python
 	@echo "Installing $< into .venv"
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --requirement $<
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@

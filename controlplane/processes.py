@@ -5,14 +5,15 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import uvicorn
 from celery.signals import setup_logging
+from celery.worker import state as worker_state
 from django.conf import settings
 
 from agents import scheduler
 from agents.runner import driving
+from agents.wakeups import wake_worker
 from controlplane.asgi import application
 from controlplane.celery import app
 
@@ -39,16 +40,23 @@ def serve(listener: socket.socket) -> None:
 def embedded_background() -> Iterator[None]:
     """A worker and a scheduler on threads. On the way out, calls in flight finish."""
     stop = threading.Event()
-    worker: Any = app.WorkController(concurrency=settings.CONCURRENCY, without_heartbeat=True)
-    threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    threading.Thread(target=scheduler.run, args=[stop], name="scheduler", daemon=True).start()
+    worker = app.WorkController(concurrency=settings.CONCURRENCY, without_heartbeat=True)
+    threads = [
+        threading.Thread(target=worker.start, name="worker", daemon=True),
+        threading.Thread(target=scheduler.run, args=[stop], name="scheduler", daemon=True),
+    ]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         stop.set()
         driving.draining.set()
-        worker.consumer.cancel_task_queue(app.conf.task_default_queue)
-        worker.pool.stop()
+        # What Celery's own signal handler does. The wake-up spares its loop the wait for a message.
+        worker_state.should_stop = 0
+        wake_worker()
+        for thread in threads:
+            thread.join()
 
 
 def run_worker(concurrency: int) -> None:

@@ -112,7 +112,8 @@ class Connection(TenantObject):
     provider = models.CharField(max_length=32)
     base_url = models.TextField(blank=True)
     secret = models.OneToOneField(Secret, models.PROTECT, null=True, related_name="connection")
-    options = models.JSONField(default=dict)
+    # JSON as text, because jsonb would reorder its keys.
+    options = models.TextField(default="{}")
     updated_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -45,7 +45,7 @@ def put_connection(request: NewConnection, *, by: Principal) -> Connection:
         dropped = connection.secret if request.provider == "scripted" else None
         connection.name, connection.provider = request.name, request.provider
         connection.base_url, connection.updated_at = request.base_url or "", timezone.now()
-        connection.options = request.model_dump(mode="json", include={"script"}, exclude_defaults=True)
+        connection.options = request.model_dump_json(include={"script"}, exclude_defaults=True)
         if request.api_key:
             # A capsule cannot name this secret, because its references have no dots.
             hosts = [origin_of(_address(request.provider, request.base_url))]

@@ -1,5 +1,6 @@
 """Preparing one model call: the database work here, the request in the coroutine that is returned."""
 
+import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
@@ -22,7 +23,7 @@ def prepare(tenant: Tenant, capsule: CapsuleSpec, state: State) -> ModelCall | M
     if connection is None:
         return ModelError("connection_missing", f"There is no connection '{capsule.model.connection}'.")
     if connection.provider == "scripted":
-        return scripted.reply(connection.options["script"], state)
+        return scripted.reply(json.loads(connection.options)["script"], state)
     base_url = connection.base_url or DEFAULT_BASE_URLS[connection.provider]
     try:
         api_key = vault.reveal(connection.secret.name, base_url) if connection.secret else None

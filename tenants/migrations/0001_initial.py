@@ -133,7 +133,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=64)),
                 ("provider", models.CharField(max_length=32)),
                 ("base_url", models.TextField(blank=True)),
-                ("options", models.JSONField(default=dict)),
+                ("options", models.TextField(default="{}")),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "secret",
