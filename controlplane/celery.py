@@ -5,7 +5,7 @@ from django.conf import settings
 
 app = Celery("controlplane", include=["agents.tasks"], fixups=[])
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost",
     broker_transport_options=(
         {"polling_interval": 0.01} if settings.EMBEDDED else {"socket_connect_timeout": 2, "socket_timeout": 5}
     )

@@ -159,7 +159,8 @@ def test_what_is_missing_is_a_warning(api):
     assert publish(api, YAML.replace("args.amount", "args.amuont"))["warnings"][:3] == [
         "/model/connection (line 3): There is no connection 'main' yet.",
         "/tools/0 (line 8): There is no secret 'shop_token' yet.",
-        "/policy/rules/0/when (line 22): refund has no argument 'amuont', so this rule will deny. Did you mean 'amount'?",
+        "/policy/rules/0/when (line 22): refund has no argument 'amuont', so this rule will deny. "
+        "Did you mean 'amount'?",
     ]
 
 
