@@ -53,7 +53,7 @@ def embedded_background() -> Iterator[None]:
         stop.set()
         driving.draining.set()
         # What Celery's own signal handler does. The wake-up spares its loop the wait for a message.
-        worker_state.should_stop = 0
+        worker_state.should_stop = 0  # type: ignore[assignment]
         wake_worker()
         for thread in threads:
             thread.join()

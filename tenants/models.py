@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import PermissionsMixin
@@ -10,6 +10,13 @@ from tenants.roles import Role
 from tenants.scope import current_tenant_id
 
 ID_LENGTH = 40
+
+Row = TypeVar("Row", bound=models.Model)
+
+if TYPE_CHECKING:
+    _Scoped = models.Manager
+else:
+    _Scoped = type(ScopedManager(tenant="tenant"))
 
 
 class User(AbstractBaseUser, PermissionsMixin):
@@ -38,15 +45,16 @@ class Tenant(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
 
+class TenantManager(_Scoped[Row]):
+    """django-scopes makes its manager's class inside a function, where a type checker cannot see it."""
+
+
 class TenantOwned(models.Model):
     """Base of every table that holds a tenant's data: read and made only inside its scope."""
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, default=current_tenant_id, related_name="+", db_index=False)
 
-    if TYPE_CHECKING:
-        objects = models.Manager()
-    else:
-        objects = ScopedManager(tenant="tenant")
+    objects = TenantManager()
 
     class Meta:
         abstract = True

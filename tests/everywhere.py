@@ -1,24 +1,27 @@
-"""Run the suite on SQLite and then, if they are installed, on Postgres and Redis. Arguments go to pytest."""
+"""Run the suite on SQLite and, if they are installed, on Postgres and Redis beside it. Arguments go to pytest."""
 
 import subprocess
 import sys
+import tempfile
 
 from tests.support.programs import REQUIRED, missing_note
 
 
+def pytest(backend, **options):
+    return subprocess.Popen([sys.executable, "-m", "pytest", f"--backend={backend}", *sys.argv[1:]], **options)
+
+
 def main():
-    absent = missing_note("postgres", "redis-server")
-    backends = ["sqlite"] if absent else ["sqlite", "postgres"]
-    failed = [
-        backend
-        for backend in backends
-        if subprocess.call([sys.executable, "-m", "pytest", f"--backend={backend}", *sys.argv[1:]])
-    ]
-    if absent:
+    if absent := missing_note("postgres", "redis-server"):
+        failed = pytest("sqlite").wait()
         print(f"Skipped the suite on Postgres and Redis: {absent}")
-    if failed:
-        print(f"Failed on: {', '.join(failed)}")
-    return bool(failed or (absent and REQUIRED))
+        return failed or REQUIRED
+    with tempfile.TemporaryFile("w+") as later:
+        passes = {"sqlite": pytest("sqlite"), "postgres": pytest("postgres", stdout=later, stderr=later)}
+        failed = [backend for backend, process in passes.items() if process.wait()]
+        later.seek(0)
+        print(later.read(), end="")
+    return f"Failed on: {', '.join(failed)}" if failed else 0
 
 
 if __name__ == "__main__":

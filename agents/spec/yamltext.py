@@ -48,6 +48,8 @@ def load(raw: bytes) -> Source:
     except MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.context, error.problem]))
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        if "\N{NO-BREAK SPACE}".encode() in raw:
+            hint += " The file holds no-break spaces, which YAML does not take for spaces."
         raise Invalid(Fault("", f"This is not valid YAML: {problem}.{hint}", error.problem_mark.line + 1)) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise Invalid(Fault("", f"This is not valid YAML: {error}.")) from None

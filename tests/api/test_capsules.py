@@ -146,10 +146,11 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}
         ("name: a\n#" + "x" * 2**20, 413, "1,048,576"),
         ("", 400, "found 0"),
         ("name: a\n---\nname: b", 400, "found 2"),
+        ("name:\u00a0a\ndescription: b", 400, "no-break spaces"),
         ("just text", 400, "Expected an object"),
         ("name: café".encode("cp1252"), 400, "UTF-8"),
     ],
-    ids=["aliases", "cycle", "merge cycle", "deep", "large", "empty", "two", "text", "cp1252"],
+    ids=["aliases", "cycle", "merge cycle", "deep", "large", "empty", "two", "nbsp", "text", "cp1252"],
 )
 def test_a_document_past_a_limit_or_unreadable_is_refused(api, document, status, detail):
     assert detail in publish(api, document, expect=status)["detail"]
