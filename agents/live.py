@@ -16,21 +16,21 @@ log = logging.getLogger(__name__)
 _reader_loop: asyncio.AbstractEventLoop | None = None
 
 
-def announce(*topics: str) -> None:
-    """A topic is a run's or a tenant's id."""
+def announce(*topics: str, about: str | None = None) -> None:
+    """A topic is a run's or a tenant's id. `about` is a capsule's id, if it concerns only those who can see that."""
     if not isinstance(get_channel_layer(), InMemoryChannelLayer):
-        eventloop.submit(_send(topics))
+        eventloop.submit(_send(topics, about))
     elif _reader_loop and _reader_loop.is_running():
         # The in-memory layer is not thread-safe, so it is only touched on the server's loop.
-        eventloop.submit(_send(topics), _reader_loop)
+        eventloop.submit(_send(topics, about), _reader_loop)
 
 
-async def _send(topics: tuple[str, ...]) -> None:
+async def _send(topics: tuple[str, ...], about: str | None) -> None:
     layer = get_channel_layer()
     assert layer is not None
     try:
         for topic in topics:
-            await layer.group_send(topic, {"type": "changed"})
+            await layer.group_send(topic, {"type": "changed", "about": about})
     except Exception as error:
         log.warning("live.send_failed error=%r", error)
 
@@ -38,6 +38,8 @@ async def _send(topics: tuple[str, ...]) -> None:
 class Subscription:
     def __init__(self) -> None:
         self.signalled = asyncio.Event()
+        self.about: set[str | None] = set()
+        """What the signals were about, since the reader last emptied this."""
 
     async def wait(self, seconds: float) -> bool:
         """Wait for a signal, for at most that long. Signals that arrived meanwhile count as one."""
@@ -72,7 +74,8 @@ async def _listen(topic: str, subscription: Subscription) -> None:
         await layer.group_add(topic, channel)
         while True:
             subscription.signalled.set()
-            await layer.receive(channel)
+            message = await layer.receive(channel)
+            subscription.about.add(message.get("about"))
     except Exception as error:
         log.warning("live.subscribe_failed error=%r", error)
     finally:

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from django.db import connection
 
 from agents import wakeups
+from agents.courier import Courier
 from agents.runner.leases import due_runs
 from tenants.database import database_now
 from tenants.scope import across_tenants
@@ -17,13 +19,22 @@ MOST_WAKEUPS = 64
 
 
 def run(stop: threading.Event) -> None:
+    courier = Courier()
     while not stop.wait(TICK_SECONDS):
-        try:
-            wake_due_runs()
-        except Exception as error:
-            log.warning("scheduler.tick_failed error=%r", error)
-            connection.close()
+        if [duty for duty in (wake_due_runs, courier.make_round) if not _attempt(duty)]:
             stop.wait(1)
+    _attempt(courier.finish)
+
+
+def _attempt(duty: Callable[[], None]) -> bool:
+    """One duty's failure, as when Redis is away, must not keep the others from theirs."""
+    try:
+        duty()
+    except Exception as error:
+        log.warning("scheduler.duty_failed duty=%s error=%r", duty.__name__, error)
+        connection.close()
+        return False
+    return True
 
 
 def wake_due_runs() -> None:

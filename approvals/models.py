@@ -1,8 +1,11 @@
+import json
 from enum import StrEnum
 
 from django.db import models
 
 from approvals.quorum import Requirement
+from tenants import jsontext
+from tenants.encryption import decrypt, encrypt
 from tenants.models import ID_LENGTH, ApiKey, Member, TenantObject
 
 
@@ -15,9 +18,9 @@ class ApprovalStatus(StrEnum):
 
 
 class Approval(TenantObject):
+    """An index over its subject's entries. What may run is worked out from those, never from this row."""
+
     subject = models.CharField(max_length=ID_LENGTH)
-    # A salted hash of exactly what is to be allowed.
-    digest = models.CharField(max_length=64)
     revision = models.PositiveIntegerField(default=1)
     status = models.CharField(max_length=16, default=ApprovalStatus.PENDING.value)
     requirements = models.JSONField()
@@ -51,8 +54,6 @@ class Vote(TenantObject):
     revision = models.PositiveIntegerField()
     actor = models.CharField(max_length=ID_LENGTH)
     decision = models.CharField(max_length=8)
-    # Indexes into the approval's requirements.
-    counts_for = models.JSONField()
     # The subject's entry that records this vote and holds its note.
     seq = models.PositiveIntegerField()
 
@@ -66,8 +67,67 @@ class Token(TenantObject):
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="+")
     revision = models.PositiveIntegerField()
     hash = models.CharField(max_length=64, unique=True)
+    actor = models.CharField(max_length=ID_LENGTH)
     # Its authority comes from the key that made it, or else the member, and ends with theirs.
     key = models.ForeignKey(ApiKey, models.CASCADE, null=True, related_name="+")
     member = models.ForeignKey(Member, models.SET_NULL, null=True, related_name="+")
     expires_at = models.DateTimeField()
     used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+
+class Channel(TenantObject):
+    """Where a tenant's events are sent."""
+
+    name = models.CharField(max_length=64)
+    kind = models.CharField(max_length=16)
+    events = models.JSONField(default=list)
+    capsules = models.JSONField(default=list)
+    include = models.JSONField(default=list)
+    # Mailboxes. An email channel with none writes to each request's own approvers.
+    to = models.JSONField(default=list)
+    host = models.CharField(max_length=255, blank=True)
+    # The URL, which for Slack is itself the credential, and the signing secret.
+    credentials = models.TextField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="channel_name_once"),)
+
+    @property
+    def personal(self) -> bool:
+        return self.kind == "email" and not self.to
+
+    def open_credentials(self) -> dict[str, str]:
+        return dict(json.loads(decrypt(self.credentials, context=self.id)))
+
+    def seal_credentials(self, **credentials: str | None) -> None:
+        self.credentials = encrypt(jsontext.dumps({k: v for k, v in credentials.items() if v}), context=self.id)
+
+
+class DeliveryStatus(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Delivery(TenantObject):
+    """A message in the outbox, and afterwards its line in the delivery log."""
+
+    channel = models.ForeignKey(Channel, models.SET_NULL, null=True, related_name="+")
+    event = models.CharField(max_length=64)
+    subject = models.CharField(max_length=ID_LENGTH, db_index=True)
+    # The actor that a personal message is for.
+    person = models.CharField(max_length=ID_LENGTH, blank=True)
+    # Encrypted, since it can hold a token; emptied once delivered.
+    parcel = models.TextField()
+    status = models.CharField(max_length=12, default=DeliveryStatus.PENDING.value)
+    failures = models.PositiveSmallIntegerField(default=0)
+    attempts = models.JSONField(default=list)
+    due_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["due_at"], condition=models.Q(due_at__isnull=False), name="delivery_due"),
+            models.Index(fields=["tenant", "id"], name="delivery_by_tenant"),
+        )

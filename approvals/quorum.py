@@ -1,34 +1,103 @@
 """Who may vote, and when the votes are enough. Pure, so that the engine can count them too."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
+
+from tenants.roles import Role
+from tenants.validation import Document, Email, Name, Number
 
 Decision = Literal["approve", "deny"]
 
+YEAR_SECONDS = 366 * 86400
 
-class Requirement(BaseModel):
+
+@dataclass(frozen=True)
+class Party:
+    """What rules can ask about whoever acts. A service key has a role, and no address."""
+
+    actor: str
+    role: str
+    email: str | None = None
+    groups: frozenset[str] = frozenset()
+    second_factor: bool = False
+
+
+class Audience(Document):
+    """Whoever has one of the roles, is in one of the groups, or is one of the members."""
+
+    roles: tuple[Role, ...] = ()
+    groups: tuple[Name, ...] = Field((), max_length=100)
+    members: tuple[Email, ...] = Field((), max_length=100)
+
+    def includes(self, party: Party) -> bool:
+        return party.role in self.roles or party.email in self.members or not party.groups.isdisjoint(self.groups)
+
+    def __str__(self) -> str:
+        names = [*(f"the role {r}" for r in self.roles), *(f"the group {g}" for g in self.groups), *self.members]
+        return " or ".join(names) or "nobody"
+
+
+class Escalation(Document):
+    after_seconds: Number = Field(gt=0, le=YEAR_SECONDS)
+    to: Audience = Field(description="They are told then, and can decide from then on.")
+
+
+class Requirement(Document):
     """What one review rule asks for. A request is approved when all of its requirements are met."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     quorum: int = 1
     four_eyes: bool = False
+    second_factor: bool = False
+    approvers: Audience | None = None
+    escalate: Escalation | None = None
+
+    def escalated(self, age_seconds: float) -> Audience | None:
+        return self.escalate.to if self.escalate and age_seconds >= self.escalate.after_seconds else None
+
+    def __str__(self) -> str:
+        people = f"{self.quorum} people" if self.quorum > 1 else "One approver"
+        conditions = [
+            f" from {self.approvers}" if self.approvers else "",
+            ", other than whoever asked" if self.four_eyes else "",
+            ", signed in with a second factor" if self.second_factor else "",
+        ]
+        return people + "".join(conditions)
 
 
-def obstacle(requirement: Requirement, actor: str, *, is_person: bool, involved: Collection[str]) -> str | None:
-    """Why this actor's vote does not count towards the requirement, or None if it does."""
-    if not is_person and (requirement.quorum > 1 or requirement.four_eyes):
-        return "This request needs people to decide it, and a service key is not a person."
-    if requirement.four_eyes and actor in involved:
-        return "This request needs a second pair of eyes: whoever asked for it cannot decide it."
-    return None
+@dataclass(frozen=True)
+class Question:
+    """A request as its voters meet it. `involved` are the actors that it was made for."""
+
+    requirements: Sequence[Requirement]
+    involved: Collection[str]
+    age_seconds: float
+
+    def obstacles(self, party: Party) -> list[str | None]:
+        """For each requirement, why this party's vote does not count towards it, or None if it does."""
+        return [self._obstacle(requirement, party) for requirement in self.requirements]
+
+    def counts_for(self, party: Party) -> tuple[int, ...]:
+        return tuple(index for index, obstacle in enumerate(self.obstacles(party)) if obstacle is None)
+
+    def _obstacle(self, requirement: Requirement, party: Party) -> str | None:
+        if party.email is None and (requirement.quorum > 1 or requirement.four_eyes or requirement.second_factor):
+            return "This request needs people to decide it, and a service key is not a person."
+        if requirement.four_eyes and party.actor in self.involved:
+            return "This request needs a second pair of eyes: whoever asked for it cannot decide it."
+        audiences = filter(None, [requirement.approvers, requirement.escalated(self.age_seconds)])
+        if requirement.approvers and not any(audience.includes(party) for audience in audiences):
+            return f"This request is for {requirement.approvers} to decide."
+        if requirement.second_factor and not party.second_factor:
+            return "This request is decided in the dashboard, after signing in with a second factor."
+        return None
 
 
 def satisfied(requirements: Sequence[Requirement], approvals: Collection[Collection[int]]) -> bool:
     """`approvals` has one item for each distinct approver: the requirements that their vote counts for."""
-    return all(
+    return bool(approvals) and all(
         sum(index in counted for counted in approvals) >= requirement.quorum
         for index, requirement in enumerate(requirements)
     )

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 
-from approvals.models import Approval, Token
+from approvals.models import Token
 from tenants import principals
 from tenants.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from tenants.ids import credential_hash, new_credential, new_id
@@ -15,19 +15,21 @@ from tenants.principals import Principal
 from tenants.scope import across_tenants
 
 LIFETIME = timedelta(hours=24)
+LONGEST_LIFETIME = timedelta(days=7)
 
 
-def issue(approval: Approval, *, by: Principal, at: datetime) -> tuple[Token, str]:
+def issue(approval: str, revision: int, *, voter: Principal, at: datetime, lifetime: timedelta) -> tuple[Token, str]:
     secret = new_credential("cpt")
     token = Token.objects.create(
         id=new_id("tok"),
-        approval=approval,
-        revision=approval.revision,
+        approval_id=approval,
+        revision=revision,
         hash=credential_hash(secret),
-        key=by.key,
-        member=Member.objects.filter(user=by.actor).first(),
+        actor=voter.actor,
+        key=voter.key,
+        member=Member.objects.filter(user=voter.actor).first(),
         created_at=at,
-        expires_at=at + LIFETIME,
+        expires_at=at + min(lifetime, LONGEST_LIFETIME),
     )
     return token, secret
 
@@ -57,12 +59,14 @@ def holder(token: Token) -> Principal:
 def check_usable(token: Token, *, at: datetime) -> None:
     if token.used_at:
         raise Conflict("This token was already used.", code="token_used")
+    if token.revoked_at:
+        raise Forbidden("This token was revoked.", code="token_revoked")
     if token.expires_at <= at:
         raise Conflict("This token has expired.", code="token_expired")
 
 
 def spend(token: Token, *, at: datetime) -> None:
     """Use the token up, in the transaction of its vote: a refused vote leaves it good."""
-    token.refresh_from_db(fields=["used_at"])
+    token.refresh_from_db(fields=["used_at", "revoked_at"])
     check_usable(token, at=at)
     Token.objects.filter(id=token.id).update(used_at=at)

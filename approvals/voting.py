@@ -1,61 +1,54 @@
 """Opening, voting on and closing requests. The caller holds the subject's lock and records the entry."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from approvals.models import Approval, ApprovalStatus, Vote
-from approvals.quorum import Decision, Requirement, obstacle, satisfied
+from approvals.quorum import Party, Question, Requirement
 from tenants.errors import Conflict, Forbidden
-from tenants.ids import new_id
+from tenants.models import Group, User
 from tenants.principals import Principal
-from tenants.roles import Permission
 
 
-def open_request(id: str, *, subject: str, digest: str, requirements: Sequence[Requirement], at: datetime) -> None:
-    needs = [requirement.model_dump(mode="json") for requirement in requirements]
-    Approval.objects.create(id=id, subject=subject, digest=digest, requirements=needs, created_at=at)
+def open_request(
+    id: str,
+    *,
+    subject: str,
+    revision: int,
+    requirements: Sequence[Requirement],
+    at: datetime,
+    expires_at: datetime | None,
+) -> None:
+    """A later revision opens the request again, whatever had been decided."""
+    needs = [requirement.model_dump(mode="json", exclude_defaults=True) for requirement in requirements]
+    fields = {"revision": revision, "requirements": needs, "expires_at": expires_at}
+    if not Approval.objects.filter(id=id).update(**fields, status=ApprovalStatus.PENDING, closed_at=None):
+        Approval.objects.create(id=id, subject=subject, created_at=at, **fields)
 
 
 def close_request(id: str, status: ApprovalStatus, *, at: datetime) -> None:
-    Approval.objects.filter(id=id, status=ApprovalStatus.PENDING).update(status=status, closed_at=at)
+    Approval.objects.filter(id=id).update(status=status, closed_at=at)
 
 
-def check_voter(approval: Approval, *, by: Principal, involved: Collection[str]) -> list[int]:
-    """The requirements that this principal's vote would count for. Raises if they cannot vote.
-
-    `involved` are the actors on whose behalf the request was made, whom `four_eyes` shuts out.
-    """
-    by.require(Permission.DECIDE)
-    if approval.status != ApprovalStatus.PENDING:
-        raise Conflict(f"This request is already {approval.status}.", code="already_decided")
-    obstacles = [obstacle(n, by.actor, is_person=by.is_person, involved=involved) for n in approval.needs]
-    counts_for = [index for index, found in enumerate(obstacles) if found is None]
-    if not counts_for:
-        raise Forbidden(str(obstacles[0]), code="not_eligible")
-    if any(vote.actor == by.actor for vote in current_votes(approval)):
-        raise Conflict("You have already voted on this request.", code="already_voted")
-    return counts_for
+def party_of(by: Principal) -> Party:
+    if not by.is_person:
+        return Party(by.actor, by.role.value)
+    email = User.objects.values_list("email", flat=True).get(id=by.actor)
+    groups = frozenset(Group.objects.filter(people__user=by.actor).values_list("name", flat=True))
+    return Party(by.actor, by.role.value, email, groups, by.second_factor)
 
 
-def check_revision(approval: Approval, seen: int | None) -> None:
-    if seen not in (None, approval.revision):
-        raise Conflict(f"The request is at revision {approval.revision}. Read it again.", code="stale_revision")
+def check_voter(question: Question, party: Party) -> tuple[int, ...]:
+    """The requirements that this party's vote would count for. Raises if there is none."""
+    if counts_for := question.counts_for(party):
+        return counts_for
+    raise Forbidden(str(question.obstacles(party)[0]), code="not_eligible")
 
 
-def cast(approval: Approval, decision: Decision, *, actor: str, counts_for: list[int], seq: int, at: datetime) -> bool:
-    """Store one vote, and say whether it settles the request: one denial does, or a quorum."""
-    earlier = [vote.counts_for for vote in current_votes(approval)]
-    Vote.objects.create(
-        id=new_id("vote"),
-        approval=approval,
-        revision=approval.revision,
-        actor=actor,
-        decision=decision,
-        counts_for=counts_for,
-        seq=seq,
-        created_at=at,
-    )
-    return decision == "deny" or satisfied(approval.needs, [*earlier, counts_for])
+def check_revision(current: int, seen: int | None) -> None:
+    if (1 if seen is None else seen) != current:
+        advice = "Read it again, and give the `revision` that you saw."
+        raise Conflict(f"The request is at revision {current}. {advice}", code="stale_revision")
 
 
 def current_votes(approval: Approval) -> list[Vote]:

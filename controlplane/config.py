@@ -8,13 +8,24 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import AfterValidator, BeforeValidator, Field, FilePath, HttpUrl, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    AnyUrl,
+    BeforeValidator,
+    Field,
+    FilePath,
+    HttpUrl,
+    UrlConstraints,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tenants.destinations import Destination
 
 PREFIX = "CONTROLPLANE_"
 SHORTEST_KEY = 32
+SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
 
 def _split(value: Any) -> Any:
@@ -61,6 +72,8 @@ class Config(BaseSettings):
     lease_seconds: float = Field(30, ge=1, le=3600)
     egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []
     ca_bundle: FilePath | None = None
+    smtp_url: Annotated[AnyUrl, UrlConstraints(allowed_schemes=list(SMTP_PORTS), host_required=True)] | None = None
+    email_from: str | None = Field(None, pattern=r"^[^\r\n]+@[^\r\n]+$")
     concurrency: int = Field(32, ge=1, le=1000)
     database_pool_size: int = Field(10, ge=2, le=1000)
 

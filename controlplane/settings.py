@@ -4,6 +4,7 @@ import os
 import warnings
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import unquote
 
 import dj_database_url
 
@@ -16,6 +17,7 @@ EMBEDDED = _config.database_url is None
 DATA_DIR = _config.data_dir
 REDIS_URL = _config.redis_url
 PUBLIC_URL = str(_config.public_url).rstrip("/")
+PUBLIC_HOST = str(_config.public_url.host)
 LEASE_SECONDS = _config.lease_seconds
 CONCURRENCY = _config.concurrency
 EGRESS_ALLOW = _config.egress_allow
@@ -54,6 +56,16 @@ else:
     }
     CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
 
+EMAIL_ENABLED = EMBEDDED or _config.smtp_url is not None
+DEFAULT_FROM_EMAIL = _config.email_from or f"Controlplane <controlplane@{PUBLIC_HOST}>"
+EMAIL_TIMEOUT = 15
+if _smtp := _config.smtp_url:
+    EMAIL_HOST, EMAIL_PORT = _smtp.host, _smtp.port or config.SMTP_PORTS[_smtp.scheme]
+    EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = unquote(_smtp.username or ""), unquote(_smtp.password or "")
+    EMAIL_USE_SSL, EMAIL_USE_TLS = _smtp.scheme == "smtps", _smtp.scheme == "smtp+starttls"
+else:
+    EMAIL_BACKEND = f"django.core.mail.backends.{'console' if EMBEDDED else 'dummy'}.EmailBackend"
+
 INSTALLED_APPS = [
     "controlplane",
     "frontend",
@@ -63,6 +75,7 @@ INSTALLED_APPS = [
     "tenants",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -71,6 +84,7 @@ INSTALLED_APPS = [
     "django_htmx",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    "guardian",
     "rest_framework",
 ]
 MIDDLEWARE = [
@@ -104,7 +118,7 @@ STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * 2**20
 
-ALLOWED_HOSTS = [str(_config.public_url.host), "127.0.0.1", "localhost", "[::1]"]
+ALLOWED_HOSTS = [PUBLIC_HOST, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "controlplane_session", "controlplane_csrf"
@@ -132,6 +146,14 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+MFA_ADAPTER = "frontend.accounts.SecondFactorAdapter"
+MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_TOTP_ISSUER = "Controlplane"
+MFA_TOTP_TOLERANCE = 1
+
+ANONYMOUS_USER_NAME = None
+# Grants are read through guardian's checker, inside a tenant's scope, and never through `user.has_perm`.
+SILENCED_SYSTEM_CHECKS = ["guardian.W001"]
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],

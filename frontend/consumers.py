@@ -10,6 +10,7 @@ from django.conf import settings
 from django.urls import path, re_path
 
 from agents import live
+from agents.capsules import rights
 from agents.runs import access
 from tenants import principals
 from tenants.errors import Forbidden, Problem, Unauthenticated
@@ -28,9 +29,9 @@ class Changes(AsyncWebsocketConsumer):
     _following: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        if topic := await self._topic():
+        if sight := await self._sight():
             await self.accept()
-            self._following = asyncio.create_task(self._follow(topic))
+            self._following = asyncio.create_task(self._follow(sight[0]))
         else:
             await self.close()
 
@@ -39,25 +40,31 @@ class Changes(AsyncWebsocketConsumer):
             self._following.cancel()
 
     async def _follow(self, topic: str) -> None:
+        of_one_run = "run_id" in self.scope["url_route"]["kwargs"]
         async with live.subscribe(topic) as subscription:
-            # Asked again each time, so that losing a key or a membership closes the socket.
-            while await self._topic():
-                await self.send('{"type":"changed"}')
+            about: set[str | None] = set()
+            # Asked again each time, so that losing a key, a membership or a grant closes the socket.
+            while sight := await self._sight():
+                if of_one_run or not about or any(id is None or Permission.VIEW in sight[1].on(id) for id in about):
+                    await self.send('{"type":"changed"}')
                 await asyncio.sleep(SETTLE_SECONDS)
                 await subscription.wait(POLL_SECONDS)
+                about, subscription.about = subscription.about, set()
         await self.close()
 
     @database_sync_to_async
-    def _topic(self) -> str | None:
+    def _sight(self) -> tuple[str, rights.Reach] | None:
+        """The topic, and what the reader may do with each capsule; None if they may not follow it."""
         route: dict[str, str] = self.scope["url_route"]["kwargs"]
         try:
             by = self._principal(route["slug"])
-            if "run_id" in route:
-                with tenant_scope(by.tenant.id):
-                    return access.get_run(route["run_id"], by=by).id
+            with tenant_scope(by.tenant.id):
+                reach = rights.reach(by)
+                if "run_id" in route:
+                    return access.get_run(route["run_id"], by=by).id, reach
         except Problem:
             return None
-        return by.tenant.id if by.may(Permission.VIEW) and not by.end_user else None
+        return (by.tenant.id, reach) if reach.anywhere(Permission.VIEW) and not by.end_user else None
 
     def _principal(self, slug: str) -> Principal:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}

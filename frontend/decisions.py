@@ -1,5 +1,7 @@
 """The inbox, and the page that an approval's link opens."""
 
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -9,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from agents.runs import deciding, inbox, records, steering
 from approvals import tokens
+from approvals.models import Token
 from frontend.pages import problem_page, read_form, reporting, show, tenant_page
 from tenants.errors import Problem
 from tenants.principals import Principal, actor_names
@@ -24,11 +27,20 @@ def inbox_page(request: HttpRequest, by: Principal) -> HttpResponse:
     return show(request, by, "inbox", approvals=approvals, unknown=records.calls(inbox.unknown(by=by)[:SHOWN], by=by))
 
 
+@tenant_page
+def approval_page(request: HttpRequest, by: Principal, approval_id: str) -> HttpResponse:
+    return show(request, by, "approval", approval=inbox.approval(approval_id, by=by))
+
+
 @require_POST
 @tenant_page
 def decide(request: HttpRequest, by: Principal, approval_id: str) -> HttpResponse:
     with reporting(request, _thanks(request)):
-        deciding.decide(approval_id, read_form(deciding.Ballot, request), by=by)
+        editing = request.POST.get("decision") == "approve"
+        ballot = (
+            read_form(deciding.EditingBallot, request, "arguments") if editing else read_form(deciding.Ballot, request)
+        )
+        deciding.decide(approval_id, deciding.EditingBallot(**dict(ballot)), by=by)
     return _back(request, by)
 
 
@@ -50,13 +62,22 @@ def by_token(request: HttpRequest, secret: str) -> HttpResponse:
                 with reporting(request, _thanks(request)):
                     deciding.decide_with_token(token, read_form(deciding.Ballot, request))
                 return redirect(request.path)
-            by = tokens.holder(token)
-            approval = inbox.approval(token.approval_id, by=by)
-            context = {"approval": approval, "voter": actor_names([by.actor])[by.actor], "slug": by.tenant.slug}
+            return render(request, "frontend/token.html", _seen_through(token))
     except Problem as problem:
         return problem_page(request, problem)
-    usable = approval.status == "pending" and not token.used_at and token.expires_at > timezone.now()
-    return render(request, "frontend/token.html", context | {"usable": usable, "used": token.used_at})
+
+
+def _seen_through(token: Token) -> dict[str, Any]:
+    """A link that can no longer decide shows no content, only what became of the request."""
+    context = {"slug": token.tenant.slug, "outcome": token.approval}
+    try:
+        tokens.check_usable(token, at=timezone.now())
+        by = tokens.holder(token)
+        approval = inbox.approval(token.approval_id, by=by)
+    except Problem as problem:
+        return context | {"why_not": problem.detail}
+    usable = {"approval": approval, "voter": actor_names([by.actor])[by.actor]}
+    return context | (usable if approval.status == "pending" else {})
 
 
 def _thanks(request: HttpRequest) -> str:

@@ -6,6 +6,7 @@ from functools import wraps
 from http import HTTPStatus
 from typing import Any, TypeVar
 
+from allauth.account.authentication import get_authentication_records
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
@@ -13,6 +14,8 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 
+from agents.capsules import rights
+from agents.governance import stops
 from agents.runs import inbox
 from tenants import jsontext, principals
 from tenants.errors import Problem
@@ -31,7 +34,9 @@ def tenant_page(view: View) -> View:
     @wraps(view)
     def enter(request: HttpRequest, slug: str, **arguments: Any) -> HttpResponse:
         try:
-            by = principals.for_user(str(request.user.pk), slug)
+            steps = get_authentication_records(request, request.user)
+            second_factor = any(step["method"] == "mfa" for step in steps)
+            by = principals.for_user(str(request.user.pk), slug, second_factor=second_factor)
             with tenant_scope(by.tenant.id):
                 return view(request, by, **arguments)
         except Problem as problem:
@@ -45,7 +50,9 @@ def show(request: HttpRequest, by: Principal, template: str, **context: Any) -> 
         "slug": by.tenant.slug,
         "role": by.role,
         "tenants": list(principals.memberships(by.actor)),
-        "may": {permission.name.lower(): by.may(permission) for permission in Permission},
+        "may": {permission.name.lower(): rights.reach(by).anywhere(permission) for permission in Permission},
+        "second_factor": by.second_factor,
+        "stops": stops.visible_stops(by=by),
         "waiting": inbox.count_waiting(by=by),
     }
     return render(request, f"frontend/{template}.html", shell | context)
@@ -56,8 +63,9 @@ def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:
     return HttpResponse(render_to_string("frontend/problem.html", context), status=problem.status)
 
 
-def read_form(model: type[D], request: HttpRequest) -> D:
-    data = {name: value for name, value in request.POST.items() if value and name in model.model_fields}
+def read_form(model: type[D], request: HttpRequest, *as_json: str) -> D:
+    data: dict[str, Any] = {name: value for name, value in request.POST.items() if value and name in model.model_fields}
+    data |= {name: jsontext.loads(str(data[name])) for name in as_json if name in data}
     jsontext.check_storable(data)
     return validate(model, data)
 

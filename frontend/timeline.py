@@ -17,7 +17,13 @@ class Item:
 
 def items(events: list[EventRecord], calls: list[CallRecord]) -> list[Item]:
     sentences = {call.id: call.summary for call in calls}
-    tellers = {"run": _about_run, "input": _about_run, "model": _about_model, "approval": _about_approval}
+    tellers = {
+        "run": _about_run,
+        "input": _about_run,
+        "guardrail": _about_run,
+        "model": _about_model,
+        "approval": _about_approval,
+    }
     return [
         tellers.get(event.kind.partition(".")[0], _about_call)(event, sentences.get(event.data.get("call", "")))
         for event in events
@@ -33,6 +39,15 @@ def _about_run(event: EventRecord, _: str | None) -> Item:
             return Item(event, "Input", prose="\n\n".join(message["content"] for message in data.get("messages", ())))
         case "run.recovered":
             return Item(event, "The worker was lost, and another took over", "warn")
+        case "run.paused":
+            return Item(event, "Paused by an emergency stop", "warn")
+        case "guardrail.triggered":
+            return Item(
+                event,
+                f"A guardrail {data['action']}ed the {data['stage'].replace('_', ' ')}",
+                "warn",
+                data.get("reason"),
+            )
         case "run.cancel_requested":
             return Item(event, f"{who} asked to cancel", "warn")
         case "run.completed":
@@ -67,12 +82,22 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
                 data["effect"]
             ]
             return Item(event, f"Policy {verb} {tool}", tone, data.get("reason"))
+        case "tool.edited":
+            return Item(
+                event, f"{event.actor_name or 'Someone'} changed the arguments", "warn", code=data.get("arguments")
+            )
+        case "tool.aside_started" | "tool.aside_finished" | "tool.aside_discarded":
+            what = f"{data['purpose'].replace('_', ' ').capitalize()} of {tool} {event.kind.rpartition('_')[2]}"
+            return Item(event, what, "quiet", code=data.get("output"))
+        case "tool.undo_requested":
+            return Item(event, f"{event.actor_name or 'Someone'} asked to undo {tool}, in {data['run']}", "warn")
         case "tool.started":
             return Item(event, f"Calling {tool}", "quiet")
         case "tool.unresolved":
             return Item(event, f"The outcome of {tool} is unknown", "warn", code=data.get("output"))
         case "tool.reconciled":
-            title = f"{event.actor_name or 'Someone'} settled {tool}: {data['outcome'].replace('_', ' ')}"
+            who = "A probe" if data["by_probe"] else event.actor_name or "Someone"
+            title = f"{who} settled {tool}: {data['outcome'].replace('_', ' ')}"
             return Item(event, title, "good", data.get("evidence"))
     verb = event.kind.partition(".")[2].replace("_", " ")
     tone = {"completed": "good", "postponed": "warn", "cancelled": "quiet"}.get(verb, "bad")

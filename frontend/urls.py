@@ -5,6 +5,7 @@ from frontend import accounts, decisions, runs
 
 _tenant_pages = [
     path("inbox", decisions.inbox_page, name="inbox"),
+    path("approvals/<slug:approval_id>", decisions.approval_page, name="approval"),
     path("approvals/<slug:approval_id>/decision", decisions.decide, name="decide"),
     path("runs", runs.runs, name="runs"),
     path("runs/<slug:run_id>", runs.run, name="run"),
@@ -22,4 +23,6 @@ urlpatterns = [
     path("account/inactive", account.account_inactive, name="account_inactive"),
     path("account/password", account.password_change, name="account_change_password"),
     path("account/password/set", account.password_set, name="account_set_password"),
+    path("account/confirm", account.reauthenticate, name="account_reauthenticate"),
+    path("account/second-factor/", include("allauth.mfa.urls")),
 ]

@@ -13,7 +13,8 @@ from ledger import envelope
 from ledger.envelope import Draft, Family
 from ledger.models import Entry, Leaf, Payload
 from tenants import jsontext
-from tenants.database import database_now
+from tenants.database import database_now, hold_lock
+from tenants.ids import new_id
 from tenants.models import Tenant
 from tenants.principals import Principal
 from tenants.scope import current_tenant_id
@@ -37,9 +38,18 @@ def append(subject: str, drafts: Sequence[Draft], *, after: int, at: datetime) -
 
 @contextmanager
 def administering() -> Iterator[Tenant]:
-    """The transaction of an administrative act. A tenant's acts take turns, and runs do not wait for them."""
+    """The transaction of an administrative act. It waits for the commits of runs that are under way, and those
+    that come after it see it: so once a stop, a policy or a revocation has answered, no intent can miss it.
+    """
     with transaction.atomic():
-        yield Tenant.objects.select_for_update(no_key=True).get(id=current_tenant_id())
+        hold_lock(current_tenant_id())
+        Tenant.objects.filter(id=current_tenant_id()).update(epoch=new_id("epo"))
+        yield Tenant.objects.get(id=current_tenant_id())
+
+
+def hold_administration() -> None:
+    """Keep administrative acts out until this transaction ends. It is the first lock to take."""
+    hold_lock(current_tenant_id(), shared=True)
 
 
 def record(kind: str, subject: str, *, by: Principal, config: dict[str, Any] | None = None, **facts: Any) -> None:

@@ -1,4 +1,4 @@
-"""The database's clock, and giving its connection back."""
+"""The database's clock and locks, and giving its connection back."""
 
 from datetime import datetime
 
@@ -14,6 +14,14 @@ def database_now() -> datetime:
         cursor.execute("SELECT clock_timestamp()")
         now: datetime = cursor.fetchone()[0]
     return now
+
+
+def hold_lock(name: str, *, shared: bool = False) -> None:
+    """Hold a named lock until the transaction ends. On SQLite, transactions take turns anyway."""
+    if connection.vendor != "sqlite":
+        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
 
 
 def release_connection() -> None:

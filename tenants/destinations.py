@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import Annotated
 
 from httpx2 import URL, InvalidURL
+from pydantic import AfterValidator, StringConstraints
 
 Address = IPv4Address | IPv6Address
 
@@ -72,6 +74,9 @@ def check_url(text: str) -> str:
     except (InvalidURL, ValueError) as error:
         raise ValueError(f"This URL cannot be used: {str(error).rstrip('.')}.") from None
     return text
+
+
+Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048), AfterValidator(check_url)]
 
 
 def host_of(url: str) -> str:

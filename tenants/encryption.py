@@ -1,7 +1,11 @@
-"""Encryption at rest. A ciphertext is `v1.KEY_ID.base64(nonce + AES-256-GCM output)`."""
+"""Encryption at rest, and keyed signatures.
+
+A ciphertext is `v1.KEY_ID.base64(nonce + AES-256-GCM output)`, and a signature `v1.KEY_ID.hex(HMAC-SHA-256)`.
+"""
 
 import base64
 import hashlib
+import hmac
 import os
 
 from cryptography.exceptions import InvalidTag
@@ -43,6 +47,21 @@ def decrypt(ciphertext: str, *, context: str) -> str:
         return AESGCM(key).decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], context.encode()).decode()
     except InvalidTag:
         raise Undecryptable("its row was changed outside the service") from None
+
+
+def sign(text: str) -> str:
+    return _signature(text, settings.ENCRYPTION_KEYS[0])
+
+
+def is_signed(text: str, signature: str) -> bool:
+    return any(
+        hmac.compare_digest(_signature(text, key).encode(), signature.encode()) for key in settings.ENCRYPTION_KEYS
+    )
+
+
+def _signature(text: str, key: bytes) -> str:
+    signing_key = hmac.digest(key, b"controlplane/signatures", "sha256")
+    return f"{_VERSION}.{_key_id(key)}.{hmac.digest(signing_key, text.encode(), 'sha256').hex()}"
 
 
 def _key_id(key: bytes) -> str:

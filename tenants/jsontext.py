@@ -42,6 +42,15 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value)
 
 
+def same(one: Any, other: Any) -> bool:
+    """Equal as JSON: unlike in Python, true is not 1."""
+    return bool(map_scalars(one, _typed) == map_scalars(other, _typed))
+
+
+def _typed(scalar: Any) -> tuple[bool, Any]:
+    return isinstance(scalar, bool), scalar
+
+
 def check_bounds(value: Any) -> None:
     for path, item in walk(value):
         if len(path) > MAX_DEPTH:

@@ -1,6 +1,8 @@
+import json
 from typing import TYPE_CHECKING, TypeVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import Group as People
 from django.contrib.auth.models import PermissionsMixin
 from django.db import models
 from django.utils import timezone
@@ -42,6 +44,8 @@ class Tenant(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     slug = models.CharField(max_length=64, unique=True)
     egress_allow = models.JSONField(default=list)
+    # Replaced by every administrative act, so what was read under one value holds for as long as it does.
+    epoch = models.CharField(max_length=ID_LENGTH, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
 
@@ -85,12 +89,23 @@ class Member(TenantObject):
         )
 
 
+class Group(TenantObject):
+    name = models.CharField(max_length=64)
+    # Django's own group, which is what django-guardian grants to. It has no tenant, and is named by this row's id.
+    people = models.OneToOneField(People, models.PROTECT, related_name="tenant_group")
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="group_name_once"),)
+
+
 class ApiKey(TenantObject):
     name = models.CharField(max_length=255)
     role = models.CharField(max_length=16)
     hash = models.CharField(max_length=64, unique=True)
     # The person that the key acts as. A service key has none: it stands for a program.
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    # The names of the only capsules that it can use; empty for no such limit.
+    capsules = models.JSONField(default=list)
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
@@ -107,6 +122,7 @@ class Secret(TenantObject):
     name = models.CharField(max_length=128)
     ciphertext = models.TextField()
     hosts = models.JSONField()
+    capsules = models.JSONField(default=list)
     updated_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -134,3 +150,7 @@ class Connection(TenantObject):
     @property
     def has_api_key(self) -> bool:
         return self.secret_id is not None
+
+    @property
+    def prices(self) -> dict[str, dict[str, str]]:
+        return dict(json.loads(self.options).get("prices", {}))

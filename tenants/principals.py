@@ -1,14 +1,15 @@
 """Who is acting, and with what rights. Every service takes a `Principal`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from django.utils import timezone
 
 from tenants.errors import Forbidden, NotFound, Unauthenticated
 from tenants.ids import credential_hash
 from tenants.models import ApiKey, Member, Tenant, User
-from tenants.roles import END_USER_PERMISSIONS, Permission, Role
+from tenants.roles import CAPSULE_PERMISSIONS, END_USER_PERMISSIONS, Permission, Role
 from tenants.scope import across_tenants, tenant_scope
 from tenants.validation import header_label
 
@@ -29,6 +30,18 @@ class Principal:
     end_user: str | None = None
     narrowed: bool = False
     """The key has fewer rights than its person, so it does not own what they did by other means."""
+    second_factor: bool = False
+    memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What higher layers have looked up about this principal. It lives for one request."""
+
+    @property
+    def grantable(self) -> frozenset[Permission]:
+        """The most that a grant on a capsule can give. It never widens a key that was made narrow."""
+        return self.permissions if self.narrowed else END_USER_PERMISSIONS if self.end_user else CAPSULE_PERMISSIONS
+
+    @property
+    def only_capsules(self) -> list[str]:
+        return list(self.key.capsules) if self.key else []
 
     @property
     def is_person(self) -> bool:
@@ -40,6 +53,7 @@ class Principal:
     def require(self, *any_of: Permission) -> None:
         if not self.may(*any_of):
             limit = " in a request limited to an end user" if self.end_user else ""
+            limit = limit or (" with a key that is limited to certain capsules" if self.only_capsules else "")
             raise Forbidden(f"The role '{self.role}' may not {any_of[0]}{limit}.")
 
     def limited_to(self, end_user: str) -> "Principal":
@@ -58,12 +72,16 @@ def operator(slug: str) -> Principal:
     return Principal(tenant, OPERATOR, Role.OWNER, Role.OWNER.permissions)
 
 
-def for_user(user_id: str, slug: str) -> Principal:
+def for_user(user_id: str, slug: str, *, second_factor: bool = False) -> Principal:
     member = memberships(user_id).get(slug)
     if member is None:
         raise no_such_tenant(slug)
+    return replace(for_member(member, member.tenant), via="session", second_factor=second_factor)
+
+
+def for_member(member: Member, tenant: Tenant) -> Principal:
     role = Role(member.role)
-    return Principal(member.tenant, user_id, role, role.permissions, via="session")
+    return Principal(tenant, member.user_id, role, role.permissions)
 
 
 def memberships(user_id: str) -> dict[str, Member]:
@@ -93,9 +111,28 @@ def for_key(key: ApiKey) -> Principal:
         raise Unauthenticated("This API key was revoked.", code="key_revoked")
     if key.expires_at and key.expires_at <= timezone.now():
         raise Unauthenticated("This API key has expired.", code="key_expired")
+    return _holder(key)
+
+
+def as_of_now(tenant: Tenant, actor: str, via: str) -> Principal | None:
+    """Whoever once acted, with the rights that they have now; None once they have none.
+
+    A key that has merely expired still stands for what it began.
+    """
+    try:
+        if via.startswith("key_"):
+            key = ApiKey.objects.select_related("tenant").filter(id=via, revoked_at=None).first()
+            return _holder(key) if key else None
+        return operator(tenant.slug) if actor == OPERATOR else for_user(actor, tenant.slug)
+    except (Unauthenticated, NotFound):
+        return None
+
+
+def _holder(key: ApiKey) -> Principal:
     role = Role(key.role)
+    limit = CAPSULE_PERMISSIONS if key.capsules else frozenset(Permission)
     if key.user_id is None:
-        return Principal(key.tenant, key.id, role, role.permissions, key, key.id)
+        return Principal(key.tenant, key.id, role, role.permissions & limit, key, key.id)
     with tenant_scope(key.tenant_id):
         member = Member.objects.filter(user=key.user_id, user__is_active=True).first()
     if member is None:
@@ -103,7 +140,8 @@ def for_key(key: ApiKey) -> Principal:
     ceiling = Role(member.role)
     permissions = role.permissions & ceiling.permissions
     narrowed = permissions < ceiling.permissions
-    return Principal(key.tenant, key.user_id, role if narrowed else ceiling, permissions, key, key.id, None, narrowed)
+    acting = role if narrowed else ceiling
+    return Principal(key.tenant, key.user_id, acting, permissions & limit, key, key.id, None, narrowed)
 
 
 def actor_names(actors: Iterable[str]) -> dict[str, str]:

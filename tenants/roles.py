@@ -12,6 +12,7 @@ class Permission(StrEnum):
     CANCEL_RUNS = "cancel runs"
     PUBLISH = "read or publish capsule documents"
     DECIDE = "decide approvals or reconcile calls"
+    READ_GOVERNANCE = "read policy, budgets or usage"
     AUDIT = "read the ledger"
     HOLD_KEYS = "manage keys"
     ADMINISTER = "administer this tenant"
@@ -37,12 +38,14 @@ _RUNS = frozenset({Permission.START_RUNS, Permission.READ_RUNS, Permission.CANCE
 _PERMISSIONS = {
     Role.OWNER: frozenset(Permission),
     Role.ADMIN: frozenset(Permission) - {Permission.MANAGE_OWNERS},
-    Role.DEVELOPER: _VIEWER | _RUNS | {Permission.PUBLISH},
+    Role.DEVELOPER: _VIEWER | _RUNS | {Permission.PUBLISH, Permission.READ_GOVERNANCE},
     Role.APPROVER: _VIEWER | {Permission.DECIDE},
-    Role.AUDITOR: _VIEWER | {Permission.AUDIT},
+    Role.AUDITOR: _VIEWER | {Permission.AUDIT, Permission.READ_GOVERNANCE},
     Role.CALLER: frozenset({Permission.START_RUNS}),
     Role.VIEWER: _VIEWER,
 }
 
 # What is left to a request that is limited to one end user: only what can be filtered by user.
 END_USER_PERMISSIONS = _RUNS | {Permission.VIEW, Permission.DECIDE}
+# What can be held for one capsule and not another, and so is left to a key that is limited to some.
+CAPSULE_PERMISSIONS = END_USER_PERMISSIONS | {Permission.PUBLISH}

@@ -12,11 +12,15 @@ from tenants.models import SignInLink, User
 LIFETIME = timedelta(hours=24)
 
 
-def make_link(email: str) -> str:
+def user_at(email: str) -> User:
     user = User.objects.filter(email=email.strip().lower()).first()
     if user is None:
         raise NotFound(f"Nobody has the address {email}. Add them to a tenant first.")
-    token = new_credential("cps")
+    return user
+
+
+def make_link(email: str) -> str:
+    user, token = user_at(email), new_credential("cps")
     SignInLink.objects.create(hash=credential_hash(token), user=user, expires_at=timezone.now() + LIFETIME)
     return f"{settings.PUBLIC_URL}/sign-in/{token}"
 

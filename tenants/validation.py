@@ -1,6 +1,8 @@
 """Validation of what users send, with faults that point at the field."""
 
+import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -9,6 +11,8 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
+    PlainSerializer,
     StringConstraints,
     ValidationError,
     model_validator,
@@ -17,11 +21,36 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from tenants.errors import Fault, Invalid, pointer, suggestion
 
+T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
+
+
+_EMAIL = re.compile(r"[^\s@<>,;:\"()\[\]\\]+@[\w-]+(\.[\w-]+)*")
+
+
+def _valid_email(address: str) -> str:
+    if not (_EMAIL.fullmatch(address) and address.isprintable()):
+        raise ValueError("This is not an email address.")
+    return address
+
+
+Email = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254), AfterValidator(_valid_email)
+]
+OneOrMore = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given, json_schema_input_type=str | list[str]),
+]
+Money = Annotated[Decimal, Field(ge=0, lt=10**15, decimal_places=9), PlainSerializer(lambda amount: plain(amount), str)]
+
+
+def plain(amount: Decimal) -> str:
+    """A decimal string with no exponent and no trailing zeros."""
+    return f"{amount.normalize():f}"
 
 
 def _not_boolean(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """A tenant's secrets: encrypted at rest, and opened only for a host that they were stored for."""
 
+from collections.abc import Sequence
+
 from django.utils import timezone
 
 from tenants import jsontext
@@ -13,22 +15,24 @@ class SecretUnavailable(Exception):
     pass
 
 
-def store(name: str, value: str, hosts: list[str]) -> Secret:
+def store(name: str, value: str, hosts: list[str], capsules: Sequence[str] = ()) -> Secret:
     secret = Secret.objects.filter(name=name).first() or Secret(id=new_id("sec"), name=name)
-    secret.hosts = hosts
+    secret.hosts, secret.capsules = hosts, list(capsules)
     secret.ciphertext = encrypt(value, context=_context(secret))
     secret.updated_at = timezone.now()
     secret.save()
     return secret
 
 
-def reveal(name: str, url: str) -> str:
-    """The value of a secret that is about to be sent to `url`."""
+def reveal(name: str, url: str, capsule: str) -> str:
+    """The value of a secret that the capsule is about to send to `url`."""
     secret = Secret.objects.filter(name=name).first()
     if secret is None:
         raise SecretUnavailable(f"There is no secret '{name}'. An admin can add it with POST secrets.")
     if not host_listed(url, secret.hosts):
         raise SecretUnavailable(f"The secret '{name}' may not be sent to {host_of(url)}. An admin can list that host.")
+    if secret.capsules and capsule not in secret.capsules:
+        raise SecretUnavailable(f"The secret '{name}' is not for the capsule '{capsule}'. An admin can list it.")
     try:
         return decrypt(secret.ciphertext, context=_context(secret))
     except Undecryptable as error:
@@ -36,4 +40,4 @@ def reveal(name: str, url: str) -> str:
 
 
 def _context(secret: Secret) -> str:
-    return jsontext.dumps(["secret", secret.tenant_id, secret.name, secret.hosts])
+    return jsontext.dumps(["secret", secret.tenant_id, secret.name, secret.hosts, secret.capsules])

@@ -9,11 +9,12 @@ import shutil
 import socket
 import tempfile
 import threading
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 
 import django
 import pytest
 
+from tests.support.mailbox import Mailbox
 from tests.support.processes import Installation
 from tests.support.servers import Postgres, Redis
 from tests.support.target import Target
@@ -25,6 +26,7 @@ LISTENER = pytest.StashKey()
 
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=["sqlite", "postgres"], default="sqlite")
+    parser.addoption("--beside-postgres", action="store_true", help="Leave the tests marked `once` to that pass.")
 
 
 def pytest_report_header(config):
@@ -32,8 +34,9 @@ def pytest_report_header(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    other = "production" if config.option.backend == "sqlite" else "embedded"
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
+    others = {"production" if config.option.backend == "sqlite" else "embedded"}
+    others |= {"once"} if config.option.beside_postgres else set()
+    items[:] = [item for item in items if not any(marker.name in others for marker in item.iter_markers())]
 
 
 def pytest_configure(config):
@@ -81,7 +84,8 @@ def service(pytestconfig):
 def new_tenant(service):
     from tests.support.tenants import Team
 
-    return lambda: Team(service)
+    with ExitStack() as teams:
+        yield lambda: teams.enter_context(closing(Team(service)))
 
 
 @pytest.fixture
@@ -99,6 +103,24 @@ def target():
 @pytest.fixture
 def model():
     with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    """For webhooks."""
+    with Target() as server:
+        yield server
+
+
+@pytest.fixture
+def mailbox(monkeypatch):
+    from django.conf import settings
+
+    with Mailbox() as server:
+        smtp = {"BACKEND": "django.core.mail.backends.smtp.EmailBackend", "HOST": "127.0.0.1", "PORT": server.port}
+        for name, value in (smtp | {"ENABLED": True}).items():
+            monkeypatch.setattr(settings, f"EMAIL_{name}", value)
         yield server
 
 
@@ -125,8 +147,22 @@ def postgres(pytestconfig):
         yield server
 
 
+@pytest.fixture(scope="session")
+def prototype(postgres, tmp_path_factory):
+    """Migrating is slow, so it is done once and copied."""
+    with Installation(tmp_path_factory.mktemp("prototype"), postgres) as made:
+        made.set_up()
+    return made
+
+
 @pytest.fixture
-def installation(postgres, tmp_path):
-    """The service as real processes: embedded on SQLite, or serve, worker and scheduler on Postgres."""
+def installation(postgres, prototype, tmp_path):
+    """The service as real processes, with one tenant: embedded on SQLite; serve, worker and scheduler on Postgres."""
+    with Installation(tmp_path, postgres, prototype) as started:
+        yield started
+
+
+@pytest.fixture
+def empty_installation(postgres, tmp_path):
     with Installation(tmp_path, postgres) as started:
         yield started

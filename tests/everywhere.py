@@ -7,8 +7,8 @@ import tempfile
 from tests.support.programs import REQUIRED, missing_note
 
 
-def pytest(backend, **options):
-    return subprocess.Popen([sys.executable, "-m", "pytest", f"--backend={backend}", *sys.argv[1:]], **options)
+def pytest(backend, *flags, **options):
+    return subprocess.Popen([sys.executable, "-m", "pytest", f"--backend={backend}", *flags, *sys.argv[1:]], **options)
 
 
 def main():
@@ -17,7 +17,10 @@ def main():
         print(f"Skipped the suite on Postgres and Redis: {absent}")
         return failed or REQUIRED
     with tempfile.TemporaryFile("w+") as later:
-        passes = {"sqlite": pytest("sqlite"), "postgres": pytest("postgres", stdout=later, stderr=later)}
+        passes = {
+            "sqlite": pytest("sqlite", "--beside-postgres"),
+            "postgres": pytest("postgres", stdout=later, stderr=later),
+        }
         failed = [backend for backend, process in passes.items() if process.wait()]
         later.seek(0)
         print(later.read(), end="")

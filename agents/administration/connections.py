@@ -1,25 +1,23 @@
 from collections.abc import Iterator
-from typing import Annotated
 
 from django.db.models import QuerySet
 from django.utils import timezone
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import Field
 
 from agents.administration.secrets import SecretValue
 from agents.providers import scripted
 from agents.providers.catalogue import DEFAULT_BASE_URLS, Provider
+from agents.providers.prices import Rates
 from agents.spec.script import Script
 from ledger.writing import administering, record
 from tenants import vault
-from tenants.destinations import check_url, origin_of
+from tenants.destinations import Url, origin_of
 from tenants.errors import Fault, Invalid, NotFound
 from tenants.ids import new_id
 from tenants.models import Connection
 from tenants.principals import Principal
 from tenants.roles import Permission
-from tenants.validation import Document, Name
-
-Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2048), AfterValidator(check_url)]
+from tenants.validation import Document, Label, Name
 
 
 class NewConnection(Document):
@@ -28,6 +26,7 @@ class NewConnection(Document):
     base_url: Url | None = None
     api_key: SecretValue | None = Field(None, repr=False, description="Needed again whenever `base_url` changes.")
     script: Script = Field((), max_length=1000, description="For `scripted`: what it answers at each step.")
+    prices: dict[Label, Rates] = Field({}, max_length=1000, description="By model name, in place of published prices.")
 
 
 def visible_connections(*, by: Principal) -> QuerySet[Connection]:
@@ -45,7 +44,7 @@ def put_connection(request: NewConnection, *, by: Principal) -> Connection:
         dropped = connection.secret if request.provider == "scripted" else None
         connection.name, connection.provider = request.name, request.provider
         connection.base_url, connection.updated_at = request.base_url or "", timezone.now()
-        connection.options = request.model_dump_json(include={"script"}, exclude_defaults=True)
+        connection.options = request.model_dump_json(include={"script", "prices"}, exclude_defaults=True)
         if request.api_key:
             # A capsule cannot name this secret, because its references have no dots.
             hosts = [origin_of(_address(request.provider, request.base_url))]

@@ -9,13 +9,16 @@ from tenants.ids import credential_hash, new_credential, new_id
 from tenants.models import ApiKey, Member
 from tenants.principals import OPERATOR, Principal
 from tenants.roles import Permission, Role
-from tenants.validation import Document, Label, Moment
+from tenants.validation import Document, Label, Moment, Name
 
 
 class NewKey(Document):
     name: Label
     role: Role
     service: bool = Field(False, description="It stands for a program, and outlives whoever made it. Admins only.")
+    capsules: tuple[Name, ...] = Field(
+        (), max_length=100, description="If given, it can use only these, and nothing else."
+    )
     expires_at: Moment | None = Field(None, description="Never later than the key that makes it.")
 
 
@@ -77,8 +80,17 @@ def _create(request: NewKey, user_id: str | None, by: Principal) -> tuple[ApiKey
             role=request.role.value,
             hash=credential_hash(secret),
             user_id=user_id,
+            capsules=list(request.capsules),
             expires_at=expires_at,
         )
         expiry = timestamp(expires_at) if expires_at else None
-        record("key.created", key.id, by=by, config={"name": key.name}, role=key.role, user=user_id, expires_at=expiry)
+        record(
+            "key.created",
+            key.id,
+            by=by,
+            config={"name": key.name, "capsules": key.capsules},
+            role=key.role,
+            user=user_id,
+            expires_at=expiry,
+        )
     return key, secret

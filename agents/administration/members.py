@@ -1,32 +1,17 @@
-from typing import Annotated
-
 from django.contrib.auth.hashers import make_password
-from django.core.exceptions import ValidationError
-from django.core.validators import validate_email
 from django.db.models import QuerySet
-from pydantic import AfterValidator, StringConstraints
 
 from agents.administration import keys
+from agents.models import MemberGrant
+from approvals.models import Delivery
+from approvals.notifications import outbox
 from ledger.writing import administering, record
 from tenants.errors import Conflict, NotFound
 from tenants.ids import new_id
-from tenants.models import ApiKey, Member, User
+from tenants.models import ApiKey, Group, Member, User
 from tenants.principals import Principal
 from tenants.roles import Permission, Role
-from tenants.validation import Document
-
-
-def _valid_email(address: str) -> str:
-    try:
-        validate_email(address)
-    except ValidationError:
-        raise ValueError("This is not an email address.") from None
-    return address
-
-
-Email = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254), AfterValidator(_valid_email)
-]
+from tenants.validation import Document, Email
 
 
 class RoleChange(Document):
@@ -72,6 +57,9 @@ def remove_member(member_id: str, *, by: Principal) -> None:
         _keep_an_owner(member)
         for key in ApiKey.objects.filter(user=member.user_id, revoked_at=None):
             keys.revoke(key, by)
+        MemberGrant.objects.filter(user=member.user_id).delete()
+        member.user.groups.remove(*Group.objects.values_list("people", flat=True))
+        outbox.cancel(Delivery.objects.filter(person=member.user_id))
         record("member.removed", member.id, by=by, user=member.user_id)
         member.delete()
 

@@ -29,6 +29,7 @@ class NewSecret(Document):
     hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
         min_length=1, max_length=100, description="The only hosts that it is sent to, each `host` or `host:port`."
     )
+    capsules: tuple[Name, ...] = Field((), max_length=100, description="If given, only these capsules can use it.")
 
 
 def visible_secrets(*, by: Principal) -> QuerySet[Secret]:
@@ -40,8 +41,13 @@ def visible_secrets(*, by: Principal) -> QuerySet[Secret]:
 def put_secret(request: NewSecret, *, by: Principal) -> Secret:
     by.require(Permission.ADMINISTER)
     with administering():
-        secret = vault.store(request.name, request.value, request.hosts)
-        record("secret.stored", secret.id, by=by, config={"name": secret.name, "hosts": secret.hosts})
+        secret = vault.store(request.name, request.value, request.hosts, request.capsules)
+        record(
+            "secret.stored",
+            secret.id,
+            by=by,
+            config={"name": secret.name, "hosts": secret.hosts, "capsules": secret.capsules},
+        )
     return secret
 
 

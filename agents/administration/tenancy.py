@@ -2,24 +2,25 @@
 
 from typing import Annotated
 
+from allauth.mfa.models import Authenticator
 from django.db import IntegrityError, transaction
 from pydantic import AfterValidator
 
-from agents.administration import keys, members
+from agents.administration import channels, keys, members
 from ledger.writing import administering, record
-from tenants import principals
+from tenants import principals, signin
 from tenants.destinations import Destination
 from tenants.errors import Conflict, Fault, Invalid
 from tenants.ids import new_id
 from tenants.models import Tenant
 from tenants.roles import Role
 from tenants.scope import tenant_scope
-from tenants.validation import Document, Name
+from tenants.validation import Document, Email, Name
 
 
 class NewTenant(Document):
     slug: Annotated[Name, AfterValidator(str.lower)]
-    owner: members.Email
+    owner: Email
 
 
 @transaction.atomic
@@ -32,6 +33,7 @@ def create_tenant(request: NewTenant) -> tuple[Tenant, str]:
     by = principals.operator(tenant.slug)
     with tenant_scope(tenant.id), administering():
         record("tenant.created", tenant.id, by=by, config={"slug": tenant.slug})
+        channels.open_callbacks()
         members.add_member(members.NewMember(email=request.owner, role=Role.OWNER), by=by)
         return tenant, keys.create_key_for(request.owner, keys.NewKey(name="owner", role=Role.OWNER), by=by)
 
@@ -50,3 +52,15 @@ def set_allowed(slug: str, destination: str, *, allowed: bool) -> list[str]:
             kind = "egress.allowed" if allowed else "egress.disallowed"
             record(kind, tenant.id, by=by, config={"destination": destination})
         return list(tenant.egress_allow)
+
+
+@transaction.atomic
+def reset_second_factor(email: str) -> None:
+    """The password goes too, which ends their sessions: one of them may be on the device that was lost."""
+    user = signin.user_at(email)
+    Authenticator.objects.filter(user=user).delete()
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    for slug, member in principals.memberships(user.id).items():
+        with tenant_scope(member.tenant_id), administering():
+            record("member.second_factor_reset", member.id, by=principals.operator(slug), user=user.id)

@@ -1,32 +1,59 @@
 """Checks made at publication only. A stored version is never checked again, so it always loads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from agents.engine import conditions, policy, schemas
+from agents import inforce
+from agents.engine import arguments, asides, conditions, guardrails, patterns, policy, schemas
+from agents.providers import prices
+from agents.spec import summaries
 from agents.spec.capsule import CapsuleSpec
-from agents.spec.policy import Rule
-from agents.spec.tools import PLACEHOLDER, SECRET_REFERENCE, HttpTool
+from agents.spec.policy import Guardrail
+from agents.spec.tools import PLACEHOLDER, SECRET_REFERENCE, HttpTool, Purpose
 from tenants import jsontext
-from tenants.destinations import check_url, host_listed, host_of
+from tenants.destinations import check_url, origin_of
 from tenants.errors import Fault, pointer, suggestion
-from tenants.models import Connection, Secret
+from tenants.models import Tenant
 
 _TRANSPORT_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 _URL_PARTS = re.compile(r"(?P<origin>[^/]*//[^/?#]*)?(?P<path>[^?#]*)(?P<rest>.*)", re.DOTALL)
 
 
-def faults(spec: CapsuleSpec) -> Iterator[Fault]:
+def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     for index, tool in enumerate(spec.tools):
         if spec.tool(tool.name) is not tool:
             yield Fault(f"/tools/{index}/name", f"Two tools are named '{tool.name}'.")
-        for fault in _tool_faults(tool):
+        for fault in list(_tool_faults(tool)) or (*_aside_faults(tool), *_rollback_faults(tool, spec)):
             yield Fault(f"/tools/{index}{fault.pointer}", fault.detail)
     for index, rule in enumerate(spec.policy.rules):
-        if "*" not in rule.tool and not spec.tool(rule.tool):
-            hint = suggestion(rule.tool, [tool.name for tool in spec.tools])
-            yield Fault(f"/policy/rules/{index}/tool", f"The capsule has no tool '{rule.tool}'.{hint}")
+        yield from _unknown_tools(rule.tool, spec, f"/policy/rules/{index}/tool")
         yield from condition_faults(rule.when, f"/policy/rules/{index}/when")
+    for index, guardrail in enumerate(spec.guardrails):
+        yield from _unknown_tools(guardrail.tool, spec, f"/guardrails/{index}/tool")
+    yield from guardrail_faults(spec.guardrails)
+    own_cap = spec.limits.max_cost is not None
+    capped = own_cap or any(budget.counts(None) for budget in inforce.of(tenant).budgets_of(spec.name).values())
+    if capped and (problem := lacking_price(spec)):
+        yield Fault("/limits/max_cost" if own_cap else "/model/name", problem)
+
+
+def lacking_price(spec: CapsuleSpec) -> str | None:
+    if spec.model is None or prices.of_model(spec.model):
+        return None
+    return (
+        f"The cost of '{spec.name}' cannot be capped, because its model '{spec.model.name}' has no known price. "
+        f"An admin can give one in the `prices` of the connection '{spec.model.connection}'."
+    )
+
+
+def guardrail_faults(given: Sequence[Guardrail]) -> Iterator[Fault]:
+    for index, guardrail in enumerate(given):
+        yield from condition_faults(guardrail.when, f"/guardrails/{index}/when", guardrails.VARIABLES)
+        try:
+            if guardrail.pattern and patterns.search("", guardrail.pattern):
+                raise ValueError("the pattern matches empty text, so it is found everywhere")
+        except ValueError as error:
+            yield Fault(f"/guardrails/{index}/pattern", f"This cannot be used: {error}.")
 
 
 def condition_faults(source: str | None, place: str, known: frozenset[str] = policy.VARIABLES) -> Iterator[Fault]:
@@ -38,28 +65,41 @@ def condition_faults(source: str | None, place: str, known: frozenset[str] = pol
         yield Fault(place, detail if detail.endswith("?") else f"{detail}.")
 
 
-def warnings(spec: CapsuleSpec) -> Iterator[Fault]:
-    """What is allowed, and will probably not do what the author wants."""
-    if spec.model and not Connection.objects.filter(name=spec.model.connection).exists():
-        hint = suggestion(spec.model.connection, Connection.objects.values_list("name", flat=True))
-        yield Fault("/model/connection", f"There is no connection '{spec.model.connection}' yet.{hint}")
-    hosts = dict(Secret.objects.values_list("name", "hosts"))
-    for index, tool in enumerate(spec.tools):
-        for name in tool.secrets:
-            if name not in hosts:
-                yield Fault(f"/tools/{index}", f"There is no secret '{name}' yet.{suggestion(name, hosts)}")
-            elif not host_listed(tool.url, hosts[name]):
-                yield Fault(f"/tools/{index}", f"The secret '{name}' may not be sent to {host_of(tool.url)}.")
-    for index, rule in enumerate(spec.policy.rules):
-        for detail in _undeclared_reads(rule, spec):
-            yield Fault(f"/policy/rules/{index}/when", detail)
+def may_take(tool: HttpTool, name: str) -> bool:
+    return name in _declared(tool) or _is_open(tool)
 
 
-def _undeclared_reads(rule: Rule, spec: CapsuleSpec) -> Iterator[str]:
-    tool = spec.tool(rule.tool)
-    if tool and rule.when and not _is_open(tool):
-        for name in sorted(conditions.fields_read(rule.when, "args") - _declared(tool).keys()):
-            yield f"{tool.name} has no argument '{name}', so this rule will deny.{suggestion(name, _declared(tool))}"
+def _unknown_tools(names: Sequence[str], spec: CapsuleSpec, place: str) -> Iterator[Fault]:
+    for name in (name for name in names if "*" not in name and not spec.tool(name)):
+        yield Fault(place, f"The capsule has no tool '{name}'.{suggestion(name, [tool.name for tool in spec.tools])}")
+
+
+def _aside_faults(tool: HttpTool) -> Iterator[Fault]:
+    if (tool.recovers_by == "probe") != bool(tool.probe):
+        yield Fault("/probe", "`recovery: probe` and `probe` go together. Give both, or neither.")
+    purposes: tuple[Purpose, ...] = ("dry_run", "probe")
+    for purpose in (purpose for purpose in purposes if getattr(tool, purpose)):
+        aside = tool.aside(purpose)
+        if found := list(_request_faults(aside)):
+            yield from (Fault(f"/{purpose}{fault.pointer}", fault.detail) for fault in found)
+        elif origin_of(aside.url) != origin_of(tool.url) or aside.url[:5].lower() != tool.url[:5].lower():
+            yield Fault(f"/{purpose}/url", "It is sent with the tool's headers, so it must go to the same server.")
+        elif (aside.method, aside.url, aside.fixed) == (tool.method, tool.url, tool.fixed):
+            yield Fault(f"/{purpose}", "This is the tool's own request, so it would have the tool's effect.")
+    for finding in asides.FINDINGS if tool.probe else ():
+        yield from condition_faults(getattr(tool.probe, finding), f"/probe/{finding}", asides.PROBE_VARIABLES)
+
+
+def _rollback_faults(tool: HttpTool, spec: CapsuleSpec) -> Iterator[Fault]:
+    if tool.rollback is None:
+        return
+    yield from _unknown_tools([tool.rollback.tool], spec, "/rollback/tool")
+    undoing = spec.tool(tool.rollback.tool)
+    for name, source in tool.rollback.arguments.items():
+        place = pointer(("rollback", "arguments", name))
+        yield from condition_faults(source, place, arguments.ROLLBACK_VARIABLES)
+        if undoing and not schemas.schema_faults(undoing.input_schema) and not may_take(undoing, name):
+            yield Fault(place, f"{undoing.name} has no argument '{name}'.{suggestion(name, _declared(undoing))}")
 
 
 def _tool_faults(tool: HttpTool) -> Iterator[Fault]:
@@ -68,10 +108,21 @@ def _tool_faults(tool: HttpTool) -> Iterator[Fault]:
         return
     if tool.input_schema.get("type", "object") != "object":
         yield Fault("/input_schema/type", "A tool's arguments are an object: write `type: object`.")
+    yield from _request_faults(tool)
+    try:
+        yield from _undeclared([n for n in summaries.names_used(tool.summary) if n not in tool.fixed], tool, "/summary")
+    except ValueError as error:
+        yield Fault("/summary", str(error))
+
+
+def _undeclared(names: Sequence[str], tool: HttpTool, place: str) -> Iterator[Fault]:
+    for name in (name for name in names if not may_take(tool, name)):
+        yield Fault(place, f"'{name}' is not in the input schema.{suggestion(name, _declared(tool))}")
+
+
+def _request_faults(tool: HttpTool) -> Iterator[Fault]:
     yield from (Fault("/url", detail) for detail in _url_faults(tool))
-    for field, names in (("url", tool.path_arguments), ("summary", PLACEHOLDER.findall(tool.summary))):
-        for name in (name for name in names if name not in _declared(tool) and not _is_open(tool)):
-            yield Fault(f"/{field}", f"'{name}' is not in the input schema.{suggestion(name, _declared(tool))}")
+    yield from _undeclared(tool.path_arguments, tool, "/url")
     for name, value in tool.headers.items():
         if name.lower() in _TRANSPORT_HEADERS:
             yield Fault(pointer(("headers", name)), "This header is set by the HTTP client.")

@@ -8,10 +8,12 @@ from typing import Any
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
+from agents.capsules import rights
 from agents.models import Capsule, CapsuleVersion
 from agents.spec.capsule import FORMAT, CapsuleSpec
+from agents.spec.tools import HttpTool
 from ledger.envelope import NewerFormat
-from tenants.errors import NotFound, suggestion
+from tenants.errors import Conflict, NotFound, suggestion
 from tenants.principals import Principal
 from tenants.roles import Permission
 
@@ -30,8 +32,8 @@ class VersionDetail(VersionSummary):
 
 
 def visible_capsules(*, by: Principal) -> QuerySet[Capsule]:
-    by.require(Permission.VIEW, Permission.START_RUNS)
-    return Capsule.objects.select_related("active").defer("active__document")
+    seen = rights.reach(by).where("id", Permission.VIEW, Permission.START_RUNS)
+    return Capsule.objects.filter(seen).select_related("active").defer("active__document")
 
 
 def get_capsule(name: str, *, by: Principal) -> Capsule:
@@ -49,6 +51,23 @@ def get_version(capsule: Capsule, number: int) -> CapsuleVersion:
     return version
 
 
+def chosen_version(capsule: Capsule, number: int | None) -> CapsuleVersion:
+    """That version, or else the active one."""
+    version = get_version(capsule, number) if number else capsule.active
+    if version is None:
+        raise Conflict(f"'{capsule.name}' has no active version. Activate one, or name one.", code="no_active_version")
+    return version
+
+
+def get_tool(spec: CapsuleSpec, name: str) -> HttpTool:
+    tool = spec.tool(name)
+    if tool is None:
+        raise NotFound(
+            f"The capsule '{spec.name}' has no tool '{name}'.{suggestion(name, [t.name for t in spec.tools])}"
+        )
+    return tool
+
+
 def summary(capsule: Capsule, version: CapsuleVersion | None) -> VersionSummary:
     return VersionSummary(
         name=capsule.name,
@@ -64,7 +83,7 @@ def detail(name: str, number: int | None = None, *, by: Principal) -> VersionDet
     """One version of a capsule; the active one by default."""
     capsule = get_capsule(name, by=by)
     version = capsule.active if number is None else get_version(capsule, number)
-    document = spec_of(version.id).document() if version and by.may(Permission.PUBLISH) else None
+    document = spec_of(version.id).document() if version and rights.on(capsule.id, by).may(Permission.PUBLISH) else None
     return VersionDetail(**dict(summary(capsule, version)), document=document)
 
 

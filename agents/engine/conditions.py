@@ -6,16 +6,18 @@ The evaluator holds the GIL, so nothing may be allowed in that could take long.
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import cel
 
-from agents.engine import patterns
+from agents.engine import arithmetic, patterns
 from tenants import jsontext
 from tenants.errors import suggestion
 
 MAX_LENGTH = 2000
 MAX_NESTING = 16
+MAX_ARITHMETIC = 32
 MAX_WORK = 500_000_000
 
 _TOKEN = re.compile(
@@ -24,7 +26,7 @@ _TOKEN = re.compile(
           | [bB]?(?:\"\"\"(?:\\.|.)*?\"\"\"|'''(?:\\.|.)*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'))
       | (?P<number>0[xX][0-9a-fA-F]+[uU]?|\d*\.?\d+(?:[eE][+-]?\d+)?[uU]?)
       | (?P<name>[A-Za-z_]\w*)
-      | (?P<sign>\S)""",
+      | (?P<sign>[<>=!]=|&&|\|\||\S)""",
     re.VERBOSE | re.DOTALL,
 )
 _LOOPS = frozenset({"all", "exists", "exists_one", "existsOne", "filter", "map"})
@@ -35,11 +37,7 @@ _FUNCTIONS = frozenset(
     | {"int", "uint", "double", "string", "bytes"}
     | {f"get{part}" for part in _TIME_PARTS}
 )
-_OWN_FUNCTIONS: dict[str, Any] = {
-    "own_matches": patterns.search,
-    "own_size": lambda value: float(len(value)),
-    "own_int": lambda value: float(int(value)),
-}
+_OWN_FUNCTIONS: dict[str, Any] = {"own_matches": patterns.search, **arithmetic.FUNCTIONS}
 
 
 class ConditionError(Exception):
@@ -52,22 +50,21 @@ class Expression:
     variables: frozenset[str]
     mentions: int
     loops: bool
-    decimal: bool
 
     def evaluate(self, variables: dict[str, Any]) -> Any:
         used = {name: variables[name] for name in self.variables}
         if self.loops:
             self._check_work(used)
-        if self.decimal:
-            used = jsontext.map_scalars(used, _as_double)
+        functions = _OWN_FUNCTIONS | {name: value for name, value in variables.items() if callable(value)}
         try:
-            return self.program.execute(cel.Context(variables=used, functions=_OWN_FUNCTIONS))
+            return self.program.execute(cel.Context(variables=used, functions=functions))
         except KeyError as error:
             raise ConditionError(f"there is no field {error}") from None
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A Rust panic is not an Exception.
-            raise ConditionError(str(error).split(". ")[0].rstrip(".")) from None
+            cause = re.sub(r"^(Function '\w+' error: |Python function call failed: |\w+Error: )+", "", str(error))
+            raise ConditionError(cause.split(". ")[0].rstrip(".")) from None
 
     def holds(self, variables: dict[str, Any]) -> bool:
         result = self.evaluate(variables)
@@ -85,6 +82,7 @@ class Expression:
 
 @lru_cache(maxsize=4096)
 def compile_expression(source: str, known: frozenset[str]) -> Expression:
+    """`known` names the variables, and any functions, that the caller will supply."""
     if len(source) > MAX_LENGTH:
         raise ConditionError(f"it is longer than {MAX_LENGTH:,} characters")
     tokens = [(str(m.lastgroup), m[0]) for m in _TOKEN.finditer(source) if m.lastgroup != "comment"]
@@ -93,16 +91,15 @@ def compile_expression(source: str, known: frozenset[str]) -> Expression:
     for name in set(program.variables()) - known - loop_variables - _TYPES:
         hint = suggestion(name, known) or f" It can use: {', '.join(sorted(known))}."
         raise ConditionError(f"there is no variable '{name}'.{hint}".rstrip("."))
-    for name in {name for name in program.functions() if name.isidentifier()} - _FUNCTIONS:
+    for name in {name for name in program.functions() if name.isidentifier()} - _FUNCTIONS - known:
         raise ConditionError(f"there is no function '{name}'.{suggestion(name, _FUNCTIONS)}".rstrip("."))
     _check_patterns(tokens)
-    decimal = _does_arithmetic(tokens)
+    words = ["own_matches" if (a, b) == ("matches", "(") else a for a, b in pairwise([*(t for _, t in tokens), ""])]
     return Expression(
-        program=_parse(_rewrite(source, decimal=decimal)),
+        program=_parse(arithmetic.rewrite(words)),
         variables=known.intersection(program.variables()),
         mentions=max(1, sum(text in known for _, text in tokens)),
         loops=bool(loop_variables),
-        decimal=decimal,
     )
 
 
@@ -138,6 +135,8 @@ def _check_shape(tokens: list[tuple[str, str]]) -> set[str]:
             open_brackets.pop()
         if len(open_brackets) > MAX_NESTING:
             raise ConditionError(f"its brackets are nested more than {MAX_NESTING} deep")
+    if sum(word in arithmetic.SIGNS for word in words) > MAX_ARITHMETIC:
+        raise ConditionError(f"it has more than {MAX_ARITHMETIC} arithmetic signs")
     if sum(name == "map" for name, _ in loops) > 1:
         raise ConditionError("it uses `map` more than once, which could stall a worker")
     return {variable for _, variable in loops}
@@ -153,39 +152,3 @@ def _check_patterns(tokens: list[tuple[str, str]]) -> None:
                     raise ConditionError(str(error)) from None
             case [(_, "("), *_]:
                 raise ConditionError("`matches` takes one pattern, written out: `args.name.matches('^a')`")
-
-
-def _does_arithmetic(tokens: list[tuple[str, str]]) -> bool:
-    """`%` is defined for whole numbers only, so an expression with it keeps CEL's own rules."""
-    words = [text for _, text in tokens]
-    binary = {words[i] for i in range(1, len(tokens)) if tokens[i - 1][0] != "sign" or words[i - 1] in (")", "]")}
-    return "%" not in words and not binary.isdisjoint("+-*/")
-
-
-def _rewrite(source: str, *, decimal: bool) -> str:
-    """CEL refuses `19.5 + 1` and rounds `5 / 2` down, while JSON has one kind of number.
-
-    So where an expression does arithmetic, every number outside a `[subscript]` becomes a double.
-    """
-    subscripts: list[bool] = []
-    previous = "("
-
-    def change(token: re.Match[str]) -> str:
-        nonlocal previous
-        word, before = token[0], previous
-        previous = word
-        if word == "[":
-            subscripts.append(before != "in" and (before in ")]" or before.isidentifier()))
-        elif word == "]":
-            subscripts.pop()
-        as_double = decimal and not any(subscripts)
-        called = source[token.end() :].lstrip().startswith("(")
-        if called and (word == "matches" or (as_double and word in ("size", "int"))):
-            return f"own_{word}"
-        return f"{word}.0" if as_double and word.isdigit() and int(word) < 2**53 else word
-
-    return _TOKEN.sub(change, source)
-
-
-def _as_double(value: Any) -> Any:
-    return float(value) if type(value) is int and abs(value) < 2**53 else value

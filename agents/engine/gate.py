@@ -1,149 +1,151 @@
-"""The one path from "the model asked" to "the intent is recorded". Whatever fails here, fails closed."""
+"""The one path from "a call was asked for" to "its intent is recorded". Whatever fails here, fails closed.
 
-import hashlib
-import json
+Arguments, the starter's rights, guardrails, policy, budget, approval; then, with the intent, rights, policy, approval
+and budget again, since any of them may have changed.
+"""
+
 from datetime import timedelta
-from typing import Any
 
+from agents.engine import arguments, asides, policy, reviews
 from agents.engine import events as e
-from agents.engine import policy, schemas
+from agents.engine.calls import Call, CallState, Review
 from agents.engine.outcomes import closing
-from agents.engine.state import Call, CallState, State
-from agents.engine.steps import Context, Record, RunTool, Step, Wait
-from agents.spec.tools import HttpTool
+from agents.engine.situations import situation
+from agents.engine.state import State
+from agents.engine.steps import Context, Record, Refusal, Send, Step, Wait
 from tenants import jsontext
 from tenants.errors import Invalid, suggestion
 
 
 def decide_batch(state: State, context: Context, seconds_left: float) -> Step | None:
-    """The next step for the latest reply's calls, or None when each has its result.
+    """The next step for the latest turn's calls, or None when each has its result.
 
     All of them are judged, and all reviews are decided, before any runs. Then they run in order.
     """
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
-        if events := _clear(call, state, context):
+        if events := _admit(call, state, context) or (call.review and _follow(call, call.review, context)):
             return Record(events)
+    for call in pending:
+        if step := _seek_approval(call, state, context):
+            return step
     if any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch):
-        return Wait()
-    return _intend(pending[0], context, seconds_left) if pending else None
+        return Wait(reviews.next_timer(state))
+    return _intend(pending[0], state, context, seconds_left) if pending else None
 
 
-def _clear(call: Call, state: State, context: Context) -> list[e.Event]:
-    """The entries that take a call one stage further; none when it may run, or waits for people."""
-    about: dict[str, Any] = {"call": call.id, "tool": call.tool}
-    if call.verdict is None:
-        if flaw := _flaw(call, state, context):
-            return [e.ToolRejected(**about, code=flaw[0], output=flaw[1])]
-        return [_judge(call, state, context)]
-    if call.verdict.effect == "deny":
-        return [closing(call, e.ToolDenied(**about, code="policy", output=f"Denied by policy. {call.verdict.reason}"))]
-    if call.verdict.effect == "allow":
-        return []
-    if call.approval is None:
-        return [_request_approval(call, call.verdict, context)]
-    if not isinstance(call.decision, e.ApprovalDecided):
-        return []
-    if call.decision.decision == "deny":
-        note = f" Their note: {call.decision.note}" if call.decision.note else ""
-        return [e.ToolDenied(**about, code="approver", output=f"Denied by an approver, so it did not run.{note}")]
-    if call.decision.digest != _digest(call, context, call.approval.salt):
-        output = "Denied: the approval on record is for something other than this call."
-        return [closing(call, e.ToolDenied(**about, code="approval_mismatch", output=output))]
-    return []
+def judge(call: Call, state: State, context: Context) -> e.ToolJudged:
+    run, standing = situation(state, context, before=call), context.standing
+    verdict = policy.judge(context.capsule, standing.policy, context.tool(call), call.arguments, run)
+    mode = context.capsule.policy.mode
+    return e.ToolJudged(**call.about, **vars(verdict), mode=mode, policy_version=standing.policy_version)
 
 
-def _flaw(call: Call, state: State, context: Context) -> tuple[str, str] | None:
-    request = call.request
-    tool = context.capsule.tool(call.tool)
-    if tool is None:
-        names = [tool.name for tool in context.capsule.tools]
-        hint = suggestion(request.name, names) or f" The tools are: {', '.join(names) or 'none'}."
-        return "unknown_tool", f"There is no tool '{request.name[:100]}'.{hint}"
-    if state.turns[-1].reply.finish_reason == "length":
-        return "arguments_cut_off", "The reply reached its token limit, so this call may be cut off. It did not run."
-    if faults := _argument_faults(tool, request):
-        return "invalid_arguments", f"The arguments are not valid, so the call did not run. {'; '.join(faults)}"
-    return None
+def _admit(call: Call, state: State, context: Context) -> list[e.Event]:
+    if call.verdict:
+        denied = call.verdict.effect == "deny"
+        return _deny(call, Refusal("policy", f"Denied by policy. {call.verdict.reason}")) if denied else []
+    if flaw := _flaw(call, state, context):
+        return [e.ToolRejected(**call.about, code=flaw.code, output=flaw.detail)]
+    if refusal := _lacking_rights(call, state, context):
+        return _deny(call, refusal)
+    if call.blocked:
+        return _deny(call, Refusal("guardrail", f"Denied. {call.blocked.reason}"))
+    return [judge(call, state, context)]
 
 
-def _argument_faults(tool: HttpTool, request: e.ToolRequested) -> list[str]:
-    if request.arguments is None:
-        try:
-            jsontext.loads(request.raw_arguments or "")
-        except Invalid as error:
-            return [error.detail]
-        return ["They must be a JSON object."]
-    arguments = request.arguments
-    if faults := schemas.violations(tool.input_schema, arguments):
-        return [str(fault) for fault in faults]
-    reserved = {name for name, _ in tool.own_query} if not tool.has_body else set()
-    return [
-        *(
-            f"/{name}: a part of the URL must be text or a number, and not empty, '.' or '..'"
-            for name in tool.path_arguments
-            if not isinstance(value := arguments.get(name), str | int | float) or value in ("", ".", "..")
-        ),
-        *(
-            f"/{name}: this value is set by the tool"
-            for name in arguments
-            if name not in tool.path_arguments and name not in tool.fixed
-            if any(_same_field(name, taken) for taken in (*tool.fixed, *reserved))
-        ),
-    ]
+def _follow(call: Call, review: Review, context: Context) -> list[e.Event]:
+    match review.closed_by:
+        case None:
+            return reviews.due(review, context.now)
+        case e.ApprovalDecided(decision="approve"):
+            return []
+        case e.ApprovalDecided(note=note):
+            said = f" Their note: {note}" if note else ""
+            return _deny(call, Refusal("approver", f"Denied by an approver, so it did not run.{said}"))
+    return _deny(call, Refusal("expired", "Nobody approved it in time, so it did not run."))
 
 
-def _same_field(one: str, other: str) -> bool:
-    """In a form or a query, `a[b]` is a part of `a`."""
-    return one == other or one.startswith(f"{other}[") or other.startswith(f"{one}[")
+def _seek_approval(call: Call, state: State, context: Context) -> Step | None:
+    assert call.verdict is not None
+    unasked = call.verdict.effect == "review" and call.review is None
+    # Nobody should be asked to approve what a budget will refuse.
+    if unasked and isinstance(refusal := context.standing.afford_call(call), Refusal):
+        return Record(_deny(call, refusal))
+    if (unasked or call.awaits_decision) and context.tool(call).dry_run and call.dry_run_seq is None:
+        return asides.begin("dry_run", call, state, context)
+    return Record([reviews.request(call, context)]) if unasked else None
 
 
-def _judge(call: Call, state: State, context: Context) -> e.ToolJudged:
-    assert state.created is not None
-    assert call.request.arguments is not None
-    run = {"user": state.created.user, "metadata": state.created.metadata}
-    verdict = policy.judge(context.capsule.policy, context.tool(call), call.request.arguments, run)
-    return e.ToolJudged(call=call.id, tool=call.tool, mode=context.capsule.policy.mode, **vars(verdict))
-
-
-def _request_approval(call: Call, verdict: e.ToolJudged, context: Context) -> e.ApprovalRequested:
-    tool, salt = context.tool(call), context.new_salt()
-    return e.ApprovalRequested(
-        approval=context.new_id("apr"),
-        call=call.id,
-        tool=tool.name,
-        step=call.request.step,
-        approval_version=tool.approval_version,
-        risk=tool.risk,
-        requirements=verdict.requirements,
-        digest=_digest(call, context, salt),
-        salt=salt,
-    )
-
-
-def _digest(call: Call, context: Context, salt: str) -> str:
-    """What an approval is bound to. The salt is in a payload, so erasing that leaves nothing to guess against."""
-    request = call.request
-    bound = [
-        salt,
-        context.run,
-        request.step,
-        call.id,
-        call.tool,
-        context.tool(call).approval_version,
-        request.arguments,
-    ]
-    return hashlib.sha256(json.dumps(bound, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def _intend(call: Call, context: Context, seconds_left: float) -> RunTool:
+def _intend(call: Call, state: State, context: Context, seconds_left: float) -> Step:
+    if call.probes is not None:
+        return asides.begin("probe", call, state, context)
+    if events := _check_again(call, state, context):
+        return Record(events)
+    if isinstance(budgets := context.standing.afford_call(call), Refusal):
+        return Record(_deny(call, budgets))
     tool = context.tool(call)
     seconds = min(tool.timeout_seconds, seconds_left) if tool.only_reads else tool.timeout_seconds
     intent = e.ToolStarted(
-        call=call.id,
-        tool=tool.name,
+        **call.about,
         attempt=call.intent.attempt + 1 if call.intent else 1,
         idempotency_key=call.id,
         deadline=context.now + timedelta(seconds=seconds),
+        budgets=budgets,
+        policy_version=context.standing.policy_version,
     )
-    return RunTool([intent], seconds, call, abortable=tool.only_reads)
+    return Send(intent, seconds, call, tool, call.arguments, call.id, abortable=tool.only_reads)
+
+
+def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
+    if refusal := _lacking_rights(call, state, context):
+        return _deny(call, refusal)
+    verdict = judge(call, state, context)
+    approved = call.review.request.requirements if call.review else ()
+    if verdict.effect == "deny" or not {*verdict.requirements} <= {*approved}:
+        return [verdict]
+    if call.review and not reviews.is_approved(call, call.review, context):
+        return _deny(call, Refusal("approval_mismatch", "Denied: the votes on record are not valid for this call."))
+    window = context.tool(call).idempotency_window
+    if call.may_have_run and call.first_sent_at and (context.now - call.first_sent_at).total_seconds() > window:
+        output = "An earlier attempt may have taken effect, and by now the target may have forgotten its key."
+        return [e.ToolUnresolved(**call.about, code="idempotency_window", output=output)]
+    return []
+
+
+def _deny(call: Call, refusal: Refusal) -> list[e.Event]:
+    return [closing(call, e.ToolDenied(**call.about, code=refusal.code, output=refusal.detail))]
+
+
+def _flaw(call: Call, state: State, context: Context) -> Refusal | None:
+    request, reply = call.request, state.turns[-1].reply
+    if call.tool is None:
+        names = [tool.name for tool in context.capsule.offered]
+        hint = suggestion(request.name, names) or f" The tools are: {', '.join(names) or 'none'}."
+        return Refusal("unknown_tool", f"There is no tool '{request.name[:100]}'.{hint}")
+    if reply and reply.finish_reason == "length":
+        return Refusal("cut_off", "The reply reached its token limit, so this call may be cut off. It did not run.")
+    if request.arguments is None:
+        problem = _why_unreadable(request.raw_arguments or "")
+    else:
+        problem = "; ".join(map(str, arguments.faults(context.tool(call), call.arguments)))
+    detail = f"The arguments are not valid, so the call did not run. {problem}"
+    return Refusal("invalid_arguments", detail) if problem else None
+
+
+def _why_unreadable(raw: str) -> str:
+    try:
+        jsontext.loads(raw)
+    except Invalid as error:
+        return error.detail
+    return "They must be a JSON object."
+
+
+def _lacking_rights(call: Call, state: State, context: Context) -> Refusal | None:
+    assert state.created is not None
+    starter, callers = context.standing.starter, context.tool(call).restricted_to
+    if starter is None:
+        return Refusal("permission", "Denied: whoever started this run may no longer run this capsule.")
+    if callers and not callers.includes(starter) and state.created.user not in callers.users:
+        return Refusal("permission", f"Denied: {call.tool} is not for whoever started this run, nor for its user.")
+    return None

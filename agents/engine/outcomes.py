@@ -1,77 +1,36 @@
-"""What came back from a model or a tool, and the entries that it becomes."""
+"""The entries that a model's or a tool's result becomes."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from agents.engine import asides
 from agents.engine import events as e
-from agents.engine.state import Call, CallState, State
+from agents.engine.arguments import with_fixed
+from agents.engine.calls import Call
+from agents.engine.results import Aborted, Ask, ModelError, ModelReply, Outcome, ToolResult
+from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.tools import HttpTool
 from tenants import jsontext
 from tenants.errors import Invalid
-
-
-@dataclass(frozen=True)
-class Ask:
-    """A tool call as the model wrote it. `origin` holds the fields that its provider wants back."""
-
-    name: str
-    arguments: str
-    origin: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ModelReply:
-    provider: str
-    model: str | None
-    parts: list[e.Text | e.Thinking | Ask]
-    finish_reason: str | None = None
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-@dataclass(frozen=True)
-class ModelError:
-    code: str
-    detail: str
-    retryable: bool = False
-    status: int | None = None
-    retry_after: float | None = None
-
-
-@dataclass(frozen=True)
-class ToolResult:
-    """`retry` means that the attempt is known to have had no effect; `unknown`, that it may have."""
-
-    meaning: Literal["succeeded", "failed", "retry", "unknown"]
-    output: Any
-    code: str = ""
-    status: int | None = None
-    retry_after: float | None = None
-    truncated: bool = False
-
-
-@dataclass(frozen=True)
-class Aborted:
-    """We stopped waiting for a model or a read, because the run was cancelled."""
-
-
-Outcome = ModelReply | ModelError | ToolResult | Aborted
 
 WORKER_LOST = ToolResult("unknown", "The worker was lost after it recorded the intent to call.", "worker_lost")
 
 
 def entries_for(outcome: Outcome | None, duration_ms: int, state: State, context: Context) -> list[e.Event]:
     """The entries that close the open intent. With no outcome, its worker was lost."""
-    call = next((call for call in state.batch if call.state == CallState.RUNNING), None)
+    assert state.intent is not None
+    call = state.call(state.intent.event.call) if isinstance(state.intent.event, e.CallEvent) else None
     match outcome:
+        case _ if call and isinstance(state.intent.event, e.AsideStarted):
+            result = outcome if isinstance(outcome, ToolResult) else None
+            return asides.finish(result, duration_ms, call, state.intent, context)
         case ModelReply():
             return _replied(outcome, duration_ms, state, context)
         case ModelError():
             return [_model_failed(outcome, duration_ms, state, context)]
         case Aborted() if call:
             output = "The run was cancelled while this read was in flight."
-            return [e.ToolCancelled(call=call.id, tool=call.tool, duration_ms=duration_ms, output=output)]
+            return [e.ToolCancelled(**call.about, duration_ms=duration_ms, output=output)]
         case ToolResult() | None if call:
             return [_tool_outcome(outcome or WORKER_LOST, duration_ms, call, context.tool(call))]
     return [e.ModelInterrupted(step=state.step, duration_ms=duration_ms)]
@@ -100,16 +59,14 @@ def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context
 
 
 def _request(ask: Ask, step: int, context: Context) -> e.ToolRequested:
-    tool = context.capsule.tool(ask.name)
+    tool = next((tool for tool in context.capsule.offered if tool.name == ask.name), None)
     try:
         written = jsontext.map_text(jsontext.loads(ask.arguments.strip() or "{}"), jsontext.mend)
     except Invalid:
         written = None
     arguments = None
     if isinstance(written, dict):
-        # Policy and approvers must see what will be sent, and a fixed value wins.
-        fixed = tool.fixed if tool else {}
-        arguments = {name: fixed.get(name, value) for name, value in written.items()}
+        arguments = with_fixed(tool, written) if tool else written
     return e.ToolRequested(
         call=context.new_id("call"),
         tool=tool.name if tool else None,
@@ -128,6 +85,7 @@ def _model_failed(error: ModelError, duration_ms: int, state: State, context: Co
         code=error.code,
         status=error.status,
         detail=error.detail,
+        may_have_cost=error.may_have_cost,
         duration_ms=duration_ms,
         retry_in_ms=delay if error.retryable else None,
     )
@@ -146,7 +104,8 @@ def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: HttpTo
     delay = 0 if result is WORKER_LOST else tool.retries.delay_ms(call.failures + 1, result.retry_after)
     harmless = tool.only_reads and tool.recovers_by == "retry"
     if result.meaning == "unknown" and not harmless:
-        return e.ToolUnresolved(**fields, code=result.code, retry_in_ms=delay if tool.recovers_by == "retry" else None)
+        retry_in_ms = delay if tool.recovers_by == "retry" else None
+        return e.ToolUnresolved(**fields, code=result.code, retry_in_ms=retry_in_ms, probe=tool.recovers_by == "probe")
     if result.meaning != "failed" and delay is not None:
         return e.ToolPostponed(**fields, code=result.code, retry_in_ms=delay)
     return closing(call, e.ToolFailed(**fields, code=result.code))

@@ -1,16 +1,23 @@
 """Policy: may this call run, must a person look at it, or is it denied? And why."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Literal
 
+from agents.engine.arithmetic import as_number
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.events import RuleResult
-from agents.spec.policy import Effect, Mode, Policy, Rule
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import Effect, Expiry, Mode, Rule, TenantPolicy
+from agents.spec.summaries import decimal_of
 from agents.spec.tools import HttpTool
 from approvals.quorum import Requirement
 from tenants.destinations import host_of
 
-VARIABLES = frozenset({"args", "tool", "user", "metadata"})
+RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time"})
+VARIABLES = RUN_VARIABLES | {"args", "tool", "calls", "total"}
 
 _STRICTNESS: dict[Effect, int] = {"allow": 0, "review": 1, "deny": 2}
 _RULES_ONLY_TIGHTEN = ("read-only", "deny-write", "locked-down")
@@ -18,10 +25,45 @@ _VERBS = {"allow": "allows", "review": "reviews", "deny": "denies"}
 
 
 @dataclass(frozen=True)
+class Situation:
+    """The run that a call is made in. `calls` are its earlier ones that were not denied: `{tool, args, state}`."""
+
+    now: datetime
+    user: str | None = None
+    role: str | None = None
+    groups: Sequence[str] = ()
+    context: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    calls: Sequence[dict[str, Any]] = ()
+
+    def variables(self, capsule: CapsuleSpec, tool: HttpTool | None) -> dict[str, Any]:
+        now = self.now.astimezone(UTC)
+        return vars(self) | {
+            "capsule": capsule.name,
+            "groups": sorted(self.groups),
+            "calls": list(self.calls),
+            "time": {"now": now, "date": now.date().isoformat(), "hour": now.hour, "weekday": now.isoweekday()},
+            "tool": _describe(tool) if tool else None,
+            "total": self.total,
+        }
+
+    def total(self, tool: str, argument: str) -> int | float:
+        """A negative amount would make room for a larger one, so it is an error like a missing one."""
+        total = Decimal()
+        for call in self.calls:
+            if call["tool"] == tool and call["state"] not in ("failed", "cancelled"):
+                amount = decimal_of(argument_at(call["args"], argument))
+                if amount is None or amount < 0:
+                    raise ValueError(f"an earlier call of {tool} has a missing or negative '{argument}'")
+                total += amount
+        return as_number(total)
+
+
+@dataclass(frozen=True)
 class Opinion:
     effect: Effect
     reason: str
-    requirement: Requirement = field(default_factory=Requirement)
+    rule: Rule | None = None
 
 
 @dataclass(frozen=True)
@@ -29,26 +71,43 @@ class Verdict:
     effect: Effect
     reason: str
     requirements: tuple[Requirement, ...]
+    expiry: Expiry | None
     rules: tuple[RuleResult, ...]
 
 
-def judge(policy: Policy, tool: HttpTool, arguments: dict[str, Any], run: dict[str, Any]) -> Verdict:
-    """`run` holds the variables that describe the run: `user` and `metadata`."""
-    variables = {**run, "args": arguments, "tool": _describe(tool)}
-    results, opinions = [], []
-    for index, rule in enumerate(policy.rules):
-        if rule.covers(tool):
-            result, opinion = _apply(rule, index, variables)
-            results.append(result)
-            opinions += [opinion] if opinion else []
+def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> Verdict:
+    variables = run.variables(capsule, tool) | {"args": args}
+    own = list(_consult("capsule", capsule.policy.rules, capsule.name, tool, variables))
+    tenants = list(_consult("tenant", above.rules, capsule.name, tool, variables))
+    opinions = [opinion for _, opinion in own if opinion]
     if tool.requires_approval:
         opinions.append(Opinion("review", f"The tool {tool.name} always needs approval."))
-    if not opinions or policy.mode in _RULES_ONLY_TIGHTEN:
-        opinions.append(mode_opinion(policy.mode, tool))
+    if not opinions or capsule.policy.mode in _RULES_ONLY_TIGHTEN:
+        opinions.append(mode_opinion(capsule.policy.mode, tool))
+    opinions += [opinion for _, opinion in tenants if opinion]
     effect = max((opinion.effect for opinion in opinions), key=_STRICTNESS.__getitem__)
     deciding = [opinion for opinion in opinions if opinion.effect == effect]
-    requirements = dict.fromkeys(opinion.requirement for opinion in deciding if effect == "review")
-    return Verdict(effect, " ".join(opinion.reason for opinion in deciding), tuple(requirements), tuple(results))
+    reviews = [opinion.rule for opinion in deciding if effect == "review"]
+    return Verdict(
+        effect=effect,
+        reason=" ".join(opinion.reason for opinion in deciding),
+        requirements=tuple(dict.fromkeys(rule.requirement if rule else Requirement() for rule in reviews)),
+        expiry=_soonest([(rule and rule.expiry) or capsule.policy.expiry for rule in reviews]),
+        rules=tuple(result.model_copy(update={"decisive": o in deciding}) for result, o in (*own, *tenants)),
+    )
+
+
+def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> str:
+    """Why the tenant's policy would not let a request go unreviewed; empty if it would."""
+    found = _consult("tenant", above.rules, capsule.name, tool, run.variables(capsule, tool) | {"args": args})
+    return " ".join(opinion.reason for _, opinion in found if opinion and opinion.effect != "allow")
+
+
+def argument_at(arguments: Any, path: str) -> Any:
+    """The value at a path such as `payment.amount`, or None."""
+    for name in path.split("."):
+        arguments = arguments.get(name) if isinstance(arguments, dict) else None
+    return arguments
 
 
 def mode_opinion(mode: Mode, tool: HttpTool) -> Opinion:
@@ -79,15 +138,33 @@ def _by_mode(mode: Mode, tool: HttpTool) -> tuple[Effect, str]:
     return "allow", "reading"
 
 
-def _apply(rule: Rule, index: int, variables: dict[str, Any]) -> tuple[RuleResult, Opinion | None]:
-    name = f"Rule {index + 1}" + (f" ({rule.when})" if rule.when else "")
-    try:
-        if rule.when is not None and not compile_expression(rule.when, VARIABLES).holds(variables):
-            return RuleResult(rule=index, result="unmatched"), None
-    except ConditionError as error:
-        return RuleResult(rule=index, result="error"), Opinion("deny", f"{name} cannot be evaluated: {error}.")
-    reason = f"{name} {_VERBS[rule.effect]} this call" + (f": {rule.reason.rstrip('.')}." if rule.reason else ".")
-    return RuleResult(rule=index, result="matched"), Opinion(rule.effect, reason, rule.requirement)
+def _consult(
+    source: Literal["capsule", "tenant"], rules: Sequence[Rule], capsule: str, tool: HttpTool, variables: dict[str, Any]
+) -> Iterator[tuple[RuleResult, Opinion | None]]:
+    for index, rule in ((index, rule) for index, rule in enumerate(rules) if rule.covers(capsule, tool)):
+        name = f"{'Tenant rule' if source == 'tenant' else 'Rule'} {index + 1}" + (
+            f" ({rule.when})" if rule.when else ""
+        )
+        try:
+            matched = rule.when is None or compile_expression(rule.when, VARIABLES).holds(variables)
+        except ConditionError as error:
+            denial = Opinion("deny", f"{name} cannot be evaluated: {error}.")
+            yield RuleResult(source=source, rule=index, result="error"), denial
+            continue
+        reason = f"{name} {_VERBS[rule.effect]} this call" + (f": {rule.reason.rstrip('.')}." if rule.reason else ".")
+        result = RuleResult(source=source, rule=index, result="matched" if matched else "unmatched")
+        yield result, Opinion(rule.effect, reason, rule) if matched else None
+
+
+def _soonest(expiries: list[Expiry]) -> Expiry | None:
+    """Of several rules' terms, the strictest of each."""
+    if not expiries:
+        return None
+    return Expiry(
+        after_seconds=min((e.after_seconds for e in expiries if e.after_seconds != "never"), default="never"),
+        then="cancel" if any(e.then == "cancel" for e in expiries) else "deny",
+        remind_every_seconds=min(filter(None, (e.remind_every_seconds for e in expiries)), default=None),
+    )
 
 
 def _describe(tool: HttpTool) -> dict[str, Any]:
@@ -95,6 +172,7 @@ def _describe(tool: HttpTool) -> dict[str, Any]:
         "name": tool.name,
         "permissions": list(tool.permissions),
         "risk": tool.risk,
+        "labels": list(tool.labels),
         "method": tool.method,
         "host": host_of(tool.url),
         "secrets": tool.secrets,

@@ -1,10 +1,14 @@
 """A run's state: the fold of its entries."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from enum import StrEnum
 
 from agents.engine import events as e
+from agents.engine.calls import Call, CallState, evolve_call
+from tenants.validation import plain
 
 
 class RunStatus(StrEnum):
@@ -25,52 +29,12 @@ FINAL = frozenset({RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED, R
 NEEDS_A_PERSON = frozenset({RunStatus.WAITING_APPROVAL, RunStatus.WAITING_INPUT, RunStatus.NEEDS_RECONCILIATION})
 
 
-class CallState(StrEnum):
-    PENDING = "pending"
-    DENIED = "denied"
-    RUNNING = "running"
-    COMPLETED = "completed"
-    FAILED = "failed"
-    UNKNOWN = "unknown"
-    CANCELLED = "cancelled"
-
-
-@dataclass(frozen=True)
-class Call:
-    request: e.ToolRequested
-    request_seq: int
-    state: CallState = CallState.PENDING
-    verdict: e.ToolJudged | None = None
-    verdict_seq: int | None = None
-    approval: e.ApprovalRequested | None = None
-    decision: e.ApprovalDecided | e.ApprovalCancelled | None = None
-    intent: e.ToolStarted | None = None
-    outcome: e.ToolOutcome | None = None
-    outcome_seq: int | None = None
-    failures: int = 0
-    may_have_run: bool = False
-    """An earlier attempt ended with its outcome unknown."""
-    sendable_until: datetime | None = None
-    """Until then, a worker that was lost with an intent in hand could still send it."""
-
-    @property
-    def id(self) -> str:
-        return self.request.call
-
-    @property
-    def tool(self) -> str | None:
-        return self.request.tool
-
-    @property
-    def awaits_decision(self) -> bool:
-        return self.approval is not None and self.decision is None
-
-
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the model, and the calls that it asked for."""
+    """One reply of the model, and the calls that it asked for. A direct run has one turn, with no reply."""
 
-    reply: e.ModelResponded
+    reply: e.ModelResponded | None = None
+    reply_seq: int | None = None
     calls: tuple[Call, ...] = ()
 
 
@@ -78,13 +42,20 @@ class Turn:
 class Usage:
     steps: int = 0
     tool_calls: int = 0
+    tool_errors: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cost: str | None = "0"
+    """US dollars; None once a model with no known price has answered."""
     model_ms: int = 0
     tool_ms: int = 0
     backoff_ms: int = 0
     waiting_ms: int = 0
     stored_bytes: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     @property
     def working_ms(self) -> int:
@@ -102,12 +73,14 @@ class State:
     input: tuple[e.Message, ...] = ()
     started_at: datetime | None = None
     turns: tuple[Turn, ...] = ()
-    intent_seq: int | None = None
-    """The `model.requested` or `tool.started` that has no outcome yet."""
+    intent: e.Recorded | None = None
+    """The request to a model or a tool that has no outcome yet."""
     model_failure: e.ModelFailed | None = None
     model_failures: int = 0
     retry_at: datetime | None = None
     recoveries: int = 0
+    paused_by: str | None = None
+    blocked: e.GuardrailTriggered | None = None
     cancel_requested: bool = False
     end: e.Recorded | None = None
     usage: Usage = field(default_factory=Usage)
@@ -119,8 +92,12 @@ class State:
 
     @property
     def batch(self) -> tuple[Call, ...]:
-        """The latest reply's calls. Those of earlier replies are all closed."""
+        """The latest turn's calls. Those of earlier turns are all closed."""
         return self.turns[-1].calls if self.turns else ()
+
+    @property
+    def calls(self) -> Iterator[Call]:
+        return (call for turn in self.turns for call in turn.calls)
 
     def call(self, call_id: str) -> Call | None:
         return next((call for call in self.batch if call.id == call_id), None)
@@ -135,7 +112,7 @@ class State:
             return RunStatus.NEEDS_RECONCILIATION
         if any(call.awaits_decision for call in self.batch):
             return RunStatus.WAITING_APPROVAL
-        return RunStatus.RUNNING if self.started_at else RunStatus.QUEUED
+        return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED
 
 
 def evolve(state: State, entry: e.Recorded) -> State:
@@ -144,21 +121,27 @@ def evolve(state: State, entry: e.Recorded) -> State:
     state = replace(state, seq=entry.seq, at=entry.at, usage=usage)
     match event := entry.event:
         case e.RunCreated():
-            return replace(state, created=event)
+            return replace(state, created=event, turns=(Turn(),) if event.run_kind == "direct" else ())
         case e.InputReceived():
             return replace(state, input=state.input + event.messages)
         case e.RunStarted():
             return replace(state, started_at=entry.at)
         case e.RunRecovered():
             return replace(state, recoveries=event.count)
+        case e.RunPaused():
+            return replace(state, paused_by=event.stop)
+        case e.RunResumed():
+            return replace(state, paused_by=None)
         case e.CancelRequested():
             return replace(state, cancel_requested=True)
         case e.RunEnded():
-            return replace(state, end=entry, retry_at=None)
+            return replace(state, end=entry, retry_at=None, paused_by=None)
+        case e.GuardrailTriggered(action="block", stage="input" | "output"):
+            return replace(state, blocked=event)
         case e.ModelRequested() | e.ModelResponded() | e.ModelFailed() | e.ModelInterrupted():
             return _after_model_event(state, entry)
-        case e.CallEvent():
-            return _after_call_event(state, event, entry)
+        case e.CallEvent() | e.GuardrailTriggered() if event.call:
+            return _after_call_event(state, event.call, entry)
     return state
 
 
@@ -168,25 +151,29 @@ def _after_model_event(state: State, entry: e.Recorded) -> State:
             usage = state.usage.plus(
                 steps=1, input_tokens=event.input_tokens, output_tokens=event.output_tokens, model_ms=event.duration_ms
             )
-            return replace(state, turns=(*state.turns, Turn(event)), intent_seq=None, model_failures=0, usage=usage)
+            usage = replace(usage, cost=usage.cost and event.cost and plain(Decimal(usage.cost) + Decimal(event.cost)))
+            turns = (*state.turns, Turn(event, entry.seq))
+            return replace(state, turns=turns, intent=None, model_failures=0, usage=usage)
         case e.ModelFailed():
             usage = state.usage.plus(model_ms=event.duration_ms)
             failed = replace(state, model_failure=event, model_failures=state.model_failures + 1, usage=usage)
             return _closing_intent(failed, entry.at, event.retry_in_ms)
         case e.ModelInterrupted():
-            return replace(state, intent_seq=None, usage=state.usage.plus(model_ms=event.duration_ms))
-    return replace(state, intent_seq=entry.seq, retry_at=None, model_failure=None)
+            return replace(state, intent=None, usage=state.usage.plus(model_ms=event.duration_ms))
+    return replace(state, intent=entry, retry_at=None, model_failure=None)
 
 
-def _after_call_event(state: State, event: e.CallEvent, entry: e.Recorded) -> State:
+def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
+    event = entry.event
     if isinstance(event, e.ToolRequested):
-        state = replace(state, usage=state.usage.plus(tool_calls=1))
         calls = (*state.batch, Call(event, entry.seq))
     else:
-        calls = tuple(_evolve_call(call, entry) if call.id == event.call else call for call in state.batch)
-    if isinstance(event, e.ToolStarted):
-        state = replace(state, intent_seq=entry.seq, retry_at=None)
-    elif isinstance(event, e.ToolOutcome) and event.duration_ms is not None:
+        calls = tuple(evolve_call(call, entry) if call.id == call_id else call for call in state.batch)
+    errors = sum(c.state == CallState.FAILED for c in calls) - sum(c.state == CallState.FAILED for c in state.batch)
+    state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(state.batch), tool_errors=errors))
+    if isinstance(event, e.ToolStarted | e.AsideStarted):
+        state = replace(state, intent=entry, retry_at=None)
+    elif isinstance(event, e.ToolOutcome | e.AsideFinished | e.AsideDiscarded) and event.duration_ms is not None:
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
         state = _closing_intent(state, entry.at, getattr(event, "retry_in_ms", None))
     return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))
@@ -194,44 +181,4 @@ def _after_call_event(state: State, event: e.CallEvent, entry: e.Recorded) -> St
 
 def _closing_intent(state: State, at: datetime, retry_in_ms: int | None) -> State:
     retry_at = at + timedelta(milliseconds=retry_in_ms) if retry_in_ms else None
-    return replace(state, intent_seq=None, retry_at=retry_at, usage=state.usage.plus(backoff_ms=retry_in_ms))
-
-
-def _evolve_call(call: Call, entry: e.Recorded) -> Call:
-    match event := entry.event:
-        case e.ToolJudged():
-            return replace(call, verdict=event, verdict_seq=entry.seq)
-        case e.ApprovalRequested():
-            return replace(call, approval=event)
-        case e.ApprovalDecided() | e.ApprovalCancelled():
-            return replace(call, decision=event)
-        case e.ToolStarted():
-            return replace(call, state=CallState.RUNNING, intent=event)
-        case e.ToolOutcome():
-            return _after_outcome(replace(call, outcome=event, outcome_seq=entry.seq), event)
-    return call
-
-
-def _after_outcome(call: Call, event: e.ToolOutcome) -> Call:
-    match event:
-        case e.ToolCompleted() | e.ToolReconciled(outcome="succeeded"):
-            return replace(call, state=CallState.COMPLETED)
-        case e.ToolDenied():
-            return replace(call, state=CallState.DENIED)
-        case e.ToolCancelled():
-            return replace(call, state=CallState.CANCELLED)
-        case e.ToolPostponed():
-            return replace(call, state=CallState.PENDING, failures=call.failures + 1)
-        case e.ToolReconciled(outcome="not_executed"):
-            return replace(call, state=CallState.PENDING, failures=0, may_have_run=False)
-        case e.ToolUnresolved():
-            lost = event.code == "worker_lost"
-            return replace(
-                call,
-                state=CallState.UNKNOWN if event.retry_in_ms is None else CallState.PENDING,
-                # A lost worker is no fault of the tool's; the bound on recoveries covers it.
-                failures=call.failures + (not lost),
-                may_have_run=True,
-                sendable_until=call.intent.deadline if lost and call.intent else call.sendable_until,
-            )
-    return replace(call, state=CallState.FAILED)
+    return replace(state, intent=None, retry_at=retry_at, usage=state.usage.plus(backoff_ms=retry_in_ms))

@@ -3,11 +3,57 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Protocol
 
+from agents.engine.calls import Call
 from agents.engine.events import Event
-from agents.engine.state import Call
+from agents.engine.state import State
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import TenantPolicy
 from agents.spec.tools import HttpTool
+from approvals.quorum import Party
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What cost budgets hold for one model call, and the cap on its reply that keeps it within that."""
+
+    reserved: str | None = None
+    max_tokens: int | None = None
+
+
+class Standing(Protocol):
+    """What holds outside the log, as of this commit. It is asked afresh before every intent."""
+
+    @property
+    def policy(self) -> TenantPolicy: ...
+
+    @property
+    def policy_version(self) -> int | None: ...
+
+    @property
+    def starter(self) -> Party | None:
+        """Whoever started the run, or None if they may no longer run this capsule."""
+
+    @property
+    def run_context(self) -> dict[str, Any]: ...
+
+    @property
+    def stops(self) -> dict[str, str | None]:
+        """The emergency stops on this run's capsule, each with the tool that it is limited to, if any."""
+
+    def afford_call(self, call: Call) -> tuple[str, ...] | Refusal:
+        """The budgets that have room for the call."""
+
+    def afford_model(self, state: State) -> Allowance | Refusal: ...
+
+    def is_authentic(self, text: str, signature: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -17,6 +63,7 @@ class Context:
     run: str
     capsule: CapsuleSpec
     now: datetime
+    standing: Standing
     new_id: Callable[[str], str]
     new_salt: Callable[[], str]
 
@@ -35,19 +82,23 @@ class Record:
 
 @dataclass(frozen=True)
 class AskModel:
-    """Commit the intent in `events`, then make the request."""
+    """Commit the intent, then make the request."""
 
-    events: list[Event]
+    intent: Event
     seconds: float
+    max_tokens: int | None
 
 
 @dataclass(frozen=True)
-class RunTool:
-    """Commit the intent in `events`, then make the call. One that is not `abortable` runs to its end."""
+class Send:
+    """Commit the intent, then make a tool's request. One that is not `abortable` runs to its end."""
 
-    events: list[Event]
+    intent: Event
     seconds: float
     call: Call
+    tool: HttpTool
+    arguments: dict[str, Any]
+    idempotency_key: str
     abortable: bool
 
 
@@ -58,5 +109,5 @@ class Wait:
     until: datetime | None = None
 
 
-Action = AskModel | RunTool
+Action = AskModel | Send
 Step = Record | Action | Wait

@@ -1,5 +1,6 @@
 import django.db.models.deletion
 import django.utils.timezone
+from django.conf import settings
 from django.db import migrations, models
 
 import tenants.scope
@@ -10,16 +11,20 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("approvals", "0001_initial"),
+        ("auth", "0012_alter_user_first_name_max_length"),
         ("tenants", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.CreateModel(
-            name="Capsule",
+            name="Budget",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=64)),
+                ("format", models.PositiveSmallIntegerField()),
+                ("document", models.TextField()),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -31,6 +36,60 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Bucket",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("period", models.DateField()),
+                ("share", models.CharField(max_length=64)),
+                ("capsule", models.CharField(blank=True, max_length=64)),
+                ("user", models.CharField(blank=True, max_length=255)),
+                ("group", models.CharField(blank=True, max_length=255)),
+                ("spent", models.CharField(default="0", max_length=64)),
+                ("reserved", models.CharField(default="0", max_length=64)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "budget",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="buckets",
+                        to="agents.budget",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Capsule",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=64)),
+                ("access", models.CharField(default="roles", max_length=12)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "default_permissions": ("view", "run", "edit", "approve"),
+            },
         ),
         migrations.CreateModel(
             name="CapsuleVersion",
@@ -75,6 +134,72 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="GroupGrant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("content_object", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agents.capsule")),
+                ("group", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="auth.group")),
+                ("permission", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="auth.permission")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="MemberGrant",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("content_object", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agents.capsule")),
+                ("permission", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="auth.permission")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                ("user", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL)),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="PolicyVersion",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("number", models.PositiveIntegerField()),
+                ("fingerprint", models.CharField(max_length=71)),
+                ("format", models.PositiveSmallIntegerField()),
+                ("document", models.TextField()),
+                ("published_by", models.CharField(max_length=40)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -86,6 +211,7 @@ class Migration(migrations.Migration):
                 ("started_via", models.CharField(blank=True, max_length=40)),
                 ("title", models.CharField(blank=True, max_length=255)),
                 ("priority", models.SmallIntegerField(default=0)),
+                ("context", models.TextField(blank=True)),
                 ("idempotency_key", models.CharField(blank=True, max_length=255)),
                 ("request_digest", models.CharField(blank=True, max_length=100)),
                 ("status", models.CharField(default="queued", max_length=24)),
@@ -95,6 +221,7 @@ class Migration(migrations.Migration):
                 ("error_code", models.CharField(blank=True, max_length=64)),
                 ("usage", models.JSONField(default=dict)),
                 ("reviewed", models.BooleanField(default=False)),
+                ("paused_by", models.CharField(blank=True, max_length=40)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
@@ -146,6 +273,63 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ModelUse",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("day", models.DateField()),
+                ("model", models.CharField(max_length=255)),
+                ("input_tokens", models.PositiveBigIntegerField()),
+                ("output_tokens", models.PositiveBigIntegerField()),
+                ("nanodollars", models.PositiveBigIntegerField(null=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="agents.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Charge",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("call", models.CharField(blank=True, max_length=40)),
+                ("held", models.CharField(max_length=64, null=True)),
+                (
+                    "bucket",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="charges", to="agents.bucket"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="agents.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Call",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -154,7 +338,10 @@ class Migration(migrations.Migration):
                 ("tool", models.CharField(blank=True, max_length=64)),
                 ("state", models.CharField(max_length=12)),
                 ("verdict", models.CharField(blank=True, max_length=8)),
+                ("reply_seq", models.PositiveIntegerField(null=True)),
                 ("request_seq", models.PositiveIntegerField()),
+                ("edit_seq", models.PositiveIntegerField(null=True)),
+                ("dry_run_seq", models.PositiveIntegerField(null=True)),
                 ("verdict_seq", models.PositiveIntegerField(null=True)),
                 ("outcome_seq", models.PositiveIntegerField(null=True)),
                 (
@@ -185,7 +372,46 @@ class Migration(migrations.Migration):
                         to="agents.run",
                     ),
                 ),
+                (
+                    "undone_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.run",
+                    ),
+                ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Stop",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("capsule", models.CharField(blank=True, max_length=64)),
+                ("tool", models.CharField(blank=True, max_length=64)),
+                ("reason", models.TextField(blank=True)),
+                ("created_by", models.CharField(max_length=40)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="budget",
+            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="budget_name_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="bucket",
+            constraint=models.UniqueConstraint(fields=("budget", "period", "share"), name="bucket_once"),
         ),
         migrations.AddConstraint(
             model_name="capsuleversion",
@@ -194,6 +420,18 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="capsule",
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="capsule_name_once"),
+        ),
+        migrations.AlterUniqueTogether(
+            name="groupgrant",
+            unique_together={("group", "permission", "content_object")},
+        ),
+        migrations.AlterUniqueTogether(
+            name="membergrant",
+            unique_together={("user", "permission", "content_object")},
+        ),
+        migrations.AddConstraint(
+            model_name="policyversion",
+            constraint=models.UniqueConstraint(fields=("tenant", "number"), name="policy_number_once"),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -216,6 +454,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("paused_by", ""), _negated=True), fields=["paused_by"], name="run_paused"
+            ),
         ),
         migrations.AddConstraint(
             model_name="run",
@@ -244,11 +488,23 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="modeluse",
+            index=models.Index(fields=["tenant", "day"], name="use_by_day"),
+        ),
+        migrations.AddConstraint(
+            model_name="charge",
+            constraint=models.UniqueConstraint(fields=("run", "call", "bucket"), name="charge_once"),
+        ),
+        migrations.AddIndex(
             model_name="call",
             index=models.Index(condition=models.Q(("state", "unknown")), fields=["tenant", "id"], name="call_unknown"),
         ),
         migrations.AddConstraint(
             model_name="call",
             constraint=models.UniqueConstraint(fields=("run", "request_seq"), name="call_requested_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="stop",
+            constraint=models.UniqueConstraint(fields=("tenant", "capsule", "tool"), name="stop_once"),
         ),
     ]

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import import_module
 
-from agents.engine.outcomes import ModelError, ModelReply
+from agents.engine.results import ModelError, ModelReply
 from agents.engine.state import State
-from agents.providers import scripted
+from agents.providers import prices, scripted
 from agents.providers.catalogue import DEFAULT_BASE_URLS
 from agents.spec.capsule import CapsuleSpec
 from tenants import vault
@@ -16,7 +16,9 @@ from tenants.models import Connection, Tenant
 ModelCall = Callable[[float], Awaitable[ModelReply | ModelError]]
 
 
-def prepare(tenant: Tenant, capsule: CapsuleSpec, state: State) -> ModelCall | ModelReply | ModelError:
+def prepare(
+    tenant: Tenant, capsule: CapsuleSpec, state: State, max_tokens: int | None
+) -> ModelCall | ModelReply | ModelError:
     """A function to call with the seconds allowed, or the outcome when no request is needed."""
     assert capsule.model is not None
     connection = Connection.objects.select_related("secret").filter(name=capsule.model.connection).first()
@@ -26,9 +28,12 @@ def prepare(tenant: Tenant, capsule: CapsuleSpec, state: State) -> ModelCall | M
         return scripted.reply(json.loads(connection.options)["script"], state)
     base_url = connection.base_url or DEFAULT_BASE_URLS[connection.provider]
     try:
-        api_key = vault.reveal(connection.secret.name, base_url) if connection.secret else None
+        api_key = vault.reveal(connection.secret.name, base_url, capsule.name) if connection.secret else None
     except vault.SecretUnavailable as error:
         return ModelError("secret_unavailable", str(error))
     # The SDKs take seconds to import, which only a process that calls a model should pay.
     remote = import_module("agents.providers.remote")
-    return partial(remote.request, remote.Endpoint(tenant, connection.provider, base_url, api_key), capsule, state)
+    price = prices.find(connection, capsule.model.name)
+    endpoint = remote.Endpoint(tenant, connection.provider, base_url, api_key, price)
+    settings = {"temperature": capsule.model.temperature, "max_tokens": max_tokens}
+    return partial(remote.request, endpoint, capsule, state, {k: v for k, v in settings.items() if v is not None})

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.events import Text
-from agents.engine.outcomes import Ask, ModelError, ModelReply
+from agents.engine.results import Ask, ModelError, ModelReply
 from agents.engine.state import State
 from agents.spec.script import Script, ScriptedReply
 from tenants import jsontext
@@ -44,9 +44,8 @@ def reply(stored: Any, state: State) -> ModelReply | ModelError:
 def _variables(state: State) -> dict[str, Any]:
     text = next((message.content for message in reversed(state.input) if message.role == "user"), "")
     results = [
-        {"tool": call.request.name, "state": call.state.value, "output": call.outcome.output}
-        for turn in state.turns
-        for call in turn.calls
+        {"tool": call.request.name, "state": call.state.value, "output": call.result}
+        for call in state.calls
         if call.outcome
     ]
     numbers = re.findall(r"\d+(?:\.\d+)?", text)
@@ -62,4 +61,4 @@ def _render(option: ScriptedReply, variables: dict[str, Any]) -> ModelReply:
 
     parts: list[Any] = [Text(text=jsontext.as_text(fill(option.text)))] if option.text else []
     parts += [Ask(call.name, jsontext.dumps(jsontext.map_text(call.arguments, fill)), {}) for call in option.tool_calls]
-    return ModelReply("scripted", "scripted", parts, "tool_call" if option.tool_calls else "stop")
+    return ModelReply("scripted", "scripted", parts, "tool_call" if option.tool_calls else "stop", cost="0")

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic_ai import messages as m
 
 from agents.engine import events as e
-from agents.engine.outcomes import Ask, ModelReply
-from agents.engine.state import Call, CallState, State, Turn
+from agents.engine.calls import Call, CallState
+from agents.engine.results import Ask, ModelReply
+from agents.engine.state import State, Turn
 from tenants import jsontext
 from tenants.scrubbing import Scrubber
 
@@ -27,6 +28,7 @@ def to_messages(instructions: str, state: State) -> list[m.ModelMessage]:
 
 
 def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
+    assert turn.reply is not None
     calls = {call.id: call for call in turn.calls}
     said: list[m.ModelResponsePart] = []
     results: list[m.ModelRequestPart] = []
@@ -49,7 +51,7 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
 
 def _result(call: Call, wire_id: str) -> m.ToolReturnPart:
     assert call.outcome is not None, "the model is asked again only when every call has its result"
-    content = jsontext.as_text(call.outcome.output)
+    content = jsontext.as_text(call.result)
     outcome: Any = {CallState.COMPLETED: "success", CallState.DENIED: "denied"}.get(call.state, "failed")
     return m.ToolReturnPart(call.request.name, content, wire_id, outcome=outcome)
 
@@ -70,5 +72,5 @@ def from_response(response: m.ModelResponse, provider: str, scrub: Scrubber) -> 
             arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
             origin["provider_call_id"] = scrub.text(str(part.tool_call_id))
             parts.append(Ask(scrub.text(part.tool_name), scrub.text(arguments), origin))
-    tokens = (min(max(count, 0), 10**9) for count in (response.usage.input_tokens, response.usage.output_tokens))
-    return ModelReply(provider, scrub.document(response.model_name), parts, response.finish_reason, *tokens)
+    read, written = (min(max(count, 0), 10**9) for count in (response.usage.input_tokens, response.usage.output_tokens))
+    return ModelReply(provider, scrub.document(response.model_name), parts, response.finish_reason, read, written)

@@ -14,7 +14,7 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from agents import eventloop
 from agents.engine import events as e
 from agents.engine import outcomes
-from agents.engine.outcomes import Aborted, Outcome
+from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Action, AskModel, Context
 from agents.providers import calling
@@ -95,7 +95,7 @@ def commit(lease: Lease, performed: Performed | None, *, may_act: bool) -> Inten
     if performed is None and lease.recoveries:
         journal.add(e.RunRecovered(count=lease.recoveries))
     # The intent is already closed if an earlier try committed and only its acknowledgement was lost.
-    if performed and journal.state.intent_seq == performed.intent.state.intent_seq:
+    if performed and journal.state.intent == performed.intent.state.intent:
         journal.add(*outcomes.entries_for(performed.outcome, performed.duration_ms, journal.state, journal.context))
         run.recoveries = 0
     run.due_at = leases.expiry(journal.now)
@@ -109,11 +109,13 @@ def _perform(lease: Lease, intent: Intent) -> Performed:
     action = intent.action
     prepared: Any
     if isinstance(action, AskModel):
-        prepared = calling.prepare(lease.tenant, intent.context.capsule, intent.state)
+        prepared = calling.prepare(lease.tenant, intent.context.capsule, intent.state, action.max_tokens)
     else:
-        tool = intent.context.tool(action.call)
         prepared = http.prepare(
-            lease.tenant, tool, action.call, lambda: lease.is_good() and time.monotonic() < intent.deadline
+            lease.tenant,
+            intent.context.capsule.name,
+            action,
+            lambda: lease.is_good() and time.monotonic() < intent.deadline,
         )
     if not callable(prepared):
         return Performed(intent, prepared, 0)

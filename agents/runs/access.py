@@ -2,6 +2,7 @@
 
 from django.db.models import Q, QuerySet
 
+from agents.capsules import rights
 from agents.models import Call, Run
 from approvals.models import Approval
 from tenants.errors import NotFound
@@ -29,23 +30,36 @@ def get_run(run_id: str, *, by: Principal) -> Run:
 
 
 def get_approval(approval_id: str, *, by: Principal) -> Approval:
-    approval = visible_approvals(by=by).filter(id=approval_id).first()
+    approval = visible_approvals(by=by).select_related("call__run").filter(id=approval_id).first()
     if approval is None:
         raise NotFound(f"There is no approval '{approval_id}'.")
     return approval
 
 
 def owns(run: Run, *, by: Principal) -> bool:
-    return by.may(Permission.START_RUNS) and all(getattr(run, field) == value for field, value in _own(by).items())
+    return _may(run, by, Permission.START_RUNS) and all(getattr(run, f) == value for f, value in _own(by).items())
 
 
 def may_cancel(run: Run, *, by: Principal) -> bool:
-    return by.may(Permission.CANCEL_RUNS) or owns(run, by=by)
+    return _may(run, by, Permission.CANCEL_RUNS) or owns(run, by=by)
+
+
+def may_decide(run: Run, *, by: Principal) -> bool:
+    return _may(run, by, Permission.DECIDE)
 
 
 def may_read(run: Run, *, by: Principal) -> bool:
     """Whether they see the run's content, or only its status and facts."""
-    return by.may(Permission.READ_RUNS) or owns(run, by=by) or (run.reviewed and by.may(Permission.DECIDE))
+    return _may(run, by, Permission.READ_RUNS) or owns(run, by=by) or (run.reviewed and may_decide(run, by=by))
+
+
+def require_reading(run: Run, *, by: Principal) -> None:
+    if not may_read(run, by=by):
+        rights.on(run.capsule_id, by).require(Permission.READ_RUNS)
+
+
+def _may(run: Run, by: Principal, permission: Permission) -> bool:
+    return permission in rights.reach(by).on(run.capsule_id)
 
 
 def _own(by: Principal) -> dict[str, str | None]:
@@ -53,7 +67,8 @@ def _own(by: Principal) -> dict[str, str | None]:
 
 
 def _visible(by: Principal, prefix: str = "") -> Q:
-    by.require(Permission.VIEW, Permission.START_RUNS)
-    limits = {} if by.may(Permission.VIEW) else _own(by)
-    limits |= {"user": by.end_user} if by.end_user else {}
-    return Q(**{prefix + field: value for field, value in limits.items()})
+    reach, capsule = rights.reach(by), f"{prefix}capsule"
+    seen = reach.where(capsule, Permission.VIEW)
+    if any(Permission.VIEW not in held for held in (reach.usual, *reach.exceptions.values())):
+        seen |= reach.where(capsule, Permission.START_RUNS) & Q(**{prefix + f: value for f, value in _own(by).items()})
+    return seen & Q(**{f"{prefix}user": by.end_user}) if by.end_user else seen

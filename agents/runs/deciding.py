@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from django.db.models import Q
 from pydantic import Field, StringConstraints
 
+from agents.capsules import rights
+from agents.engine import arguments, gate, reviews
 from agents.engine import events as e
-from agents.models import Run
-from agents.runs import access
+from agents.engine.calls import Call, Review
+from agents.runs import access, voters
 from agents.runs.journal import Journal, appending
 from approvals import tokens, voting
-from approvals.models import Approval, Token
-from approvals.quorum import Decision
-from tenants.models import Member
+from approvals.models import Token
+from approvals.quorum import Decision, satisfied
+from tenants import encryption, jsontext
+from tenants.errors import Conflict, Fault, Invalid
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Whole
@@ -25,56 +27,94 @@ class Ballot(Document):
     note: Annotated[str, StringConstraints(max_length=4000)] | None = Field(
         None, description="Kept in the ledger. With a denial, the model reads it too."
     )
-    revision: Whole | None = Field(None, description="The revision that you saw.")
+    revision: Whole | None = Field(None, description="The revision that you saw. Needed once there has been an edit.")
 
 
-def decide(approval_id: str, ballot: Ballot, *, by: Principal) -> None:
-    with _locked(approval_id, by) as (journal, approval):
-        _vote(journal, approval, ballot, by)
+class EditingBallot(Ballot):
+    arguments: dict[str, Any] | None = Field(None, description="To approve with these in place of the call's own.")
+
+
+def decide(approval_id: str, ballot: EditingBallot, *, by: Principal) -> None:
+    if ballot.arguments is not None and ballot.decision != "approve":
+        raise Invalid(Fault("/arguments", "Only an approval can change the arguments."))
+    with locked(approval_id, by, Permission.DECIDE) as journal:
+        call, review = open_review(journal, approval_id)
+        party = voting.party_of(by)
+        voting.check_voter(voters.question(journal.run, review, journal.now), party)
+        voting.check_revision(review.request.revision, ballot.revision)
+        if ballot.arguments is not None and _edit(journal, call, ballot.arguments, by):
+            _, review = open_review(journal, approval_id)
+            if not voters.question(journal.run, review, journal.now).counts_for(party):
+                return  # The new arguments are for others to decide.
+        _vote(journal, review, ballot, by)
 
 
 def decide_with_token(token: Token, ballot: Ballot) -> Principal:
     """Returns who it voted as."""
-    by = tokens.holder(token)
-    with _locked(token.approval_id, by) as (journal, approval):
+    with locked(token.approval_id, by := tokens.holder(token), Permission.DECIDE) as journal:
         tokens.spend(token, at=journal.now)
-        voting.check_revision(approval, token.revision)
-        _vote(journal, approval, ballot, by)
+        _, review = open_review(journal, token.approval_id)
+        voting.check_revision(review.request.revision, ballot.revision or token.revision)
+        _vote(journal, review, ballot, by)
     return by
 
 
-def issue_token(approval_id: str, *, by: Principal) -> tuple[Token, str]:
-    with _locked(approval_id, by) as (journal, approval):
-        voting.check_voter(approval, by=by, involved=involved(journal.run))
-        token, secret = tokens.issue(approval, by=by, at=journal.now)
-        journal.add(e.TokenIssued(**_about(approval), token=token.id), by=by)
-    return token, secret
-
-
-def involved(run: Run) -> set[str]:
-    """Whoever started the run, and the member that its `user` names by address or by id."""
-    named = Q(user__email=run.user.strip().lower()) | Q(user=run.user) | Q(id=run.user)
-    return {run.started_by, *(Member.objects.filter(named).values_list("user", flat=True) if run.user else ())}
-
-
 @contextmanager
-def _locked(approval_id: str, by: Principal) -> Iterator[tuple[Journal, Approval]]:
-    """Every change to an approval is made under its run's lock, so it is read again once that is held."""
-    run_id = access.get_approval(approval_id, by=by).subject
-    by.require(Permission.DECIDE)
-    with appending(run_id) as journal:
-        yield journal, Approval.objects.select_related("call").get(id=approval_id)
+def locked(approval_id: str, by: Principal, *any_of: Permission) -> Iterator[Journal]:
+    """Every change to an approval is made under its run's lock."""
+    run = access.get_approval(approval_id, by=by).call.run
+    rights.on(run.capsule_id, by).require(*any_of)
+    with appending(run.id) as journal:
+        yield journal
 
 
-def _vote(journal: Journal, approval: Approval, ballot: Ballot, by: Principal) -> None:
-    counts_for = voting.check_voter(approval, by=by, involved=involved(journal.run))
-    voting.check_revision(approval, ballot.revision)
-    seq = journal.state.seq + 1
-    settled = voting.cast(approval, ballot.decision, actor=by.actor, counts_for=counts_for, seq=seq, at=journal.now)
-    entry = e.ApprovalDecided if settled else e.ApprovalVoted
-    vote: dict[str, Any] = {"decision": ballot.decision, "revision": approval.revision, "note": ballot.note or None}
-    journal.add(entry(**_about(approval), **vote, digest=approval.digest), by=by)
+def open_review(journal: Journal, approval_id: str) -> tuple[Call, Review]:
+    """The request as the log has it. Raises unless it can still be decided."""
+    call = next(c for c in journal.state.calls if c.last_request and c.last_request.approval == approval_id)
+    review = call.review
+    if review is None or review.closed_by or journal.state.cancel_requested:
+        became = review.closed_by.outcome if review and review.closed_by else "closed"
+        raise Conflict(f"This request is already {became}.", code="already_decided")
+    if review.request.expires_at and review.request.expires_at <= journal.now:
+        raise Conflict("This request is already expired.", code="already_decided")
+    return call, review
 
 
-def _about(approval: Approval) -> dict[str, Any]:
-    return {"approval": approval.id, "call": approval.call.id, "tool": approval.call.tool}
+def check_voter(journal: Journal, review: Review, by: Principal) -> tuple[int, ...]:
+    counts_for = voting.check_voter(voters.question(journal.run, review, journal.now), voting.party_of(by))
+    if any(actor == by.actor for actor, _ in review.votes):
+        raise Conflict("This request already has that person's vote.", code="already_voted")
+    return counts_for
+
+
+def _vote(journal: Journal, review: Review, ballot: Ballot, by: Principal) -> None:
+    counts_for, asked = check_voter(journal, review, by), review.request
+    earlier = voters.standing_approvals(journal.run, review, voters.question(journal.run, review, journal.now))
+    settled = ballot.decision == "deny" or satisfied(asked.requirements, [*earlier.values(), counts_for])
+    vote = (e.ApprovalDecided if settled else e.ApprovalVoted)(
+        **reviews.about(review),
+        decision=ballot.decision,
+        revision=asked.revision,
+        digest=asked.digest,
+        counts_for=counts_for,
+        signature=encryption.sign(reviews.statement(asked.digest, by.actor, ballot.decision, counts_for)),
+        note=ballot.note or None,
+    )
+    journal.add(vote, by=by)
+
+
+def _edit(journal: Journal, call: Call, given: dict[str, Any], by: Principal) -> bool:
+    """Put the arguments through the gate again, and open the next revision. False if they are the call's own."""
+    edited = arguments.checked(journal.context.tool(call), given)
+    if jsontext.same(edited, call.arguments):
+        return False
+    if call.may_have_run:
+        raise Conflict("An attempt under this call's key may have landed, so its arguments stay.", code="already_sent")
+    journal.add(e.ToolEdited(**call.about, arguments=edited), by=by)
+    call = journal.call(call.id)
+    verdict = gate.judge(call, journal.state, journal.context)
+    if call.blocked or verdict.effect == "deny":
+        raise Invalid(Fault("/arguments", f"These would be denied. {(call.blocked or verdict).reason}"))
+    journal.add(verdict)
+    journal.add(reviews.request(journal.call(call.id), journal.context))
+    return True

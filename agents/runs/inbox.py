@@ -7,12 +7,13 @@ from django.db.models import Prefetch, QuerySet
 from pydantic import BaseModel, Field
 
 from agents.capsules.versions import spec_of
-from agents.engine.state import CallState
+from agents.engine import events as e
+from agents.engine.calls import CallState
 from agents.models import Call
 from agents.runs import access, records
 from agents.spec.tools import Risk
 from approvals.models import Approval, ApprovalStatus, Vote
-from approvals.quorum import Decision
+from approvals.quorum import Decision, Requirement
 from approvals.voting import current_votes
 from ledger import reading
 from tenants.principals import Principal, actor_names
@@ -26,6 +27,10 @@ class VoteRecord(BaseModel):
     at: datetime
 
 
+class DryRun(BaseModel):
+    output: Any
+
+
 class ApprovalRecord(BaseModel):
     id: str
     run: str
@@ -36,17 +41,27 @@ class ApprovalRecord(BaseModel):
     approval_version: str
     summary: str | None = Field(description="The call as a sentence.")
     arguments: dict[str, Any] | None
+    original_arguments: dict[str, Any] | None = Field(description="As first asked for, if an approver changed them.")
     risk: Risk
     reason: str | None = Field(description="Why policy asks for a review.")
     requested_by: str | None = Field(description="Who started the run.")
+    user: str | None = Field(description="The end user that the run is for.")
+    model_said: str | None = Field(description="The text of the reply that asked for the call.")
+    dry_run: DryRun | None
     status: ApprovalStatus
     quorum: int
     four_eyes: bool
-    votes: list[VoteRecord]
+    requirements: list[Requirement] | None = Field(description="All of them must be met.")
+    votes: list[VoteRecord] = Field(description="Those on this revision.")
     revision: int
     created_at: datetime
     expires_at: datetime | None
     closed_at: datetime | None
+
+
+class ApprovalDetail(ApprovalRecord):
+    input: list[e.Message] | None = Field(description="What the run was asked.")
+    model_read: list[records.CallRecord] | None = Field(description="The run's earlier calls, with their results.")
 
 
 def pending(*, by: Principal) -> QuerySet[Approval]:
@@ -63,7 +78,13 @@ def count_waiting(*, by: Principal) -> int:
 
 def approvals(rows: QuerySet[Approval], *, by: Principal) -> list[ApprovalRecord]:
     votes = Vote.objects.annotate(body=reading.payload_at("approval__subject", "seq")).order_by("seq")
-    found = list(rows.select_related("call__run").prefetch_related(Prefetch("votes", votes)))
+    rows = rows.select_related("call__run").prefetch_related(Prefetch("votes", votes))
+    found = list(
+        rows.annotate(
+            reply=reading.payload_at("subject", "call__reply_seq"),
+            tried=reading.payload_at("subject", "call__dry_run_seq"),
+        )
+    )
     calls = {call.approval: call for call in records.calls(Call.objects.filter(approval__in=found), by=by)}
     names = actor_names(
         {approval.call.run.started_by for approval in found}
@@ -72,26 +93,41 @@ def approvals(rows: QuerySet[Approval], *, by: Principal) -> list[ApprovalRecord
     return [_approval(a, calls[a.id], names if access.may_read(a.call.run, by=by) else None) for a in found]
 
 
-def approval(approval_id: str, *, by: Principal) -> ApprovalRecord:
-    return approvals(Approval.objects.filter(id=access.get_approval(approval_id, by=by).id), by=by)[0]
+def approval(approval_id: str, *, by: Principal) -> ApprovalDetail:
+    row = access.get_approval(approval_id, by=by)
+    (record,) = approvals(Approval.objects.filter(id=row.id), by=by)
+    run = row.call.run
+    if not access.may_read(run, by=by):
+        return ApprovalDetail(**dict(record), input=None, model_read=None)
+    inputs = reading.load(reading.of_subject(run.id).filter(kind=e.InputReceived.kind))
+    earlier = records.calls(run.calls.filter(step__lt=row.call.step).order_by("request_seq"), by=by)
+    messages = [message for entry in inputs for message in entry.data.get("messages", ())]
+    return ApprovalDetail(**dict(record), input=messages, model_read=earlier)
 
 
-def _approval(approval: Approval, call: records.CallRecord, names: dict[str, str] | None) -> ApprovalRecord:
+def _approval(approval: Any, call: records.CallRecord, names: dict[str, str] | None) -> ApprovalRecord:
     """`names` is None for a principal who may not read the run's content."""
-    spec = spec_of(approval.call.run.version_id)
+    run = approval.call.run
+    spec = spec_of(run.version_id)
     tool = spec.tool(call.tool)
     assert tool is not None
+    reply, tried = (reading.decode(body) if names else None for body in (approval.reply, approval.tried))
+    said = "".join(part["text"] for part in (reply or {}).get("parts", ()) if part["type"] == "text")
     return ApprovalRecord(
-        **call.model_dump(include={"run", "step", "tool", "summary", "arguments", "reason"}),
+        **call.model_dump(include={"run", "step", "tool", "summary", "arguments", "original_arguments", "reason"}),
         id=approval.id,
         call=call.id,
         capsule=spec.name,
         approval_version=tool.approval_version,
         risk=tool.risk,
-        requested_by=names[approval.call.run.started_by] if names else None,
+        requested_by=names[run.started_by] if names else None,
+        user=(run.user or None) if names else None,
+        model_said=said or None,
+        dry_run=DryRun(output=tried.get("output")) if tried else None,
         status=ApprovalStatus(approval.status),
         quorum=approval.quorum,
         four_eyes=any(requirement.four_eyes for requirement in approval.needs),
+        requirements=approval.needs if names else None,
         votes=[_vote(vote, names) for vote in current_votes(approval)],
         revision=approval.revision,
         created_at=approval.created_at,

@@ -1,68 +1,85 @@
-"""Keeping the run, call and approval rows in step with the log, in the transaction that appends to it."""
+"""Keeping the rows that index a run's log in step with it, in the transaction that appends to it."""
 
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC
+from decimal import Decimal
 
+from agents.capsules.versions import spec_of
 from agents.engine import events as e
-from agents.engine.state import NEEDS_A_PERSON, CallState, State
-from agents.models import Call, Run
+from agents.engine.calls import CallState
+from agents.engine.state import NEEDS_A_PERSON, State
+from agents.models import Call, ModelUse, Run
 from approvals import voting
-from approvals.models import ApprovalStatus
+from approvals.models import ApprovalStatus, Vote
+from tenants.ids import new_id
 
-_CALL_FIELDS = ["state", "verdict", "approval", "verdict_seq", "outcome_seq"]
+_CALL_FIELDS = ["state", "verdict", "approval", "edit_seq", "dry_run_seq", "verdict_seq", "outcome_seq"]
 _RUN_FIELDS = [
     *("status", "revision", "last_seq", "end_seq", "error_code", "usage", "reviewed", "started_at", "finished_at"),
-    *("due_at", "leased", "recoveries"),
+    *("paused_by", "context", "due_at", "leased", "recoveries"),
 ]
 
 
-def update(run: Run, before: State, after: State, events: list[e.Event], now: datetime) -> None:
-    for event in events:
-        _update_approval(run, event, now)
-    _update_calls(run, after, {event.call for event in events if isinstance(event, e.CallEvent)}, now)
+def update(run: Run, before: State, after: State, entries: list[e.Recorded]) -> None:
+    for entry in entries:
+        _index(run, entry)
+    _update_calls(run, after, {entry.event.call for entry in entries if isinstance(entry.event, e.CallEvent)})
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
-    run.usage = asdict(after.usage)
+    run.usage, run.paused_by = asdict(after.usage), after.paused_by or ""
     run.reviewed |= after.status in NEEDS_A_PERSON or any(call.state == CallState.UNKNOWN for call in after.batch)
     if after.end:
-        run.end_seq, run.finished_at = after.end.seq, after.end.at
+        run.end_seq, run.finished_at, run.context = after.end.seq, after.end.at, ""
         run.error_code = after.end.event.code if isinstance(after.end.event, e.RunFailed) else ""
     run.save(update_fields=_RUN_FIELDS)
 
 
-def changes_lists(before: State, after: State, events: list[e.Event]) -> bool:
+def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> bool:
     """Whether the tenant's list of runs or its inbox now reads differently."""
-    inbox = e.RunCreated | e.ApprovalEvent | e.ToolUnresolved | e.ToolReconciled
-    return before.status != after.status or any(isinstance(event, inbox) for event in events)
+    inbox = e.RunCreated | e.ApprovalEvent | e.AsideFinished | e.ToolUnresolved | e.ToolReconciled
+    return before.status != after.status or any(isinstance(entry.event, inbox) for entry in entries)
 
 
-def _update_approval(run: Run, event: e.Event, now: datetime) -> None:
-    match event:
-        case e.ApprovalRequested():
-            voting.open_request(
-                event.approval, subject=run.id, digest=event.digest, requirements=event.requirements, at=now
-            )
-        case e.ApprovalDecided():
-            status = ApprovalStatus.APPROVED if event.decision == "approve" else ApprovalStatus.DENIED
-            voting.close_request(event.approval, status, at=now)
-        case e.ApprovalCancelled():
-            voting.close_request(event.approval, ApprovalStatus.CANCELLED, at=now)
+def _index(run: Run, entry: e.Recorded) -> None:
+    event = entry.event
+    if isinstance(event, e.ApprovalRequested):
+        terms = {"revision": event.revision, "requirements": event.requirements, "expires_at": event.expires_at}
+        voting.open_request(event.approval, subject=run.id, at=entry.at, **terms)  # type: ignore[arg-type]
+    if isinstance(event, e.ApprovalVoted):
+        vote = {"revision": event.revision, "actor": entry.actor, "decision": event.decision, "seq": entry.seq}
+        Vote.objects.create(id=new_id("vote"), approval_id=event.approval, created_at=entry.at, **vote)
+    if isinstance(event, e.ApprovalDecided | e.ApprovalCancelled | e.ApprovalExpired):
+        voting.close_request(event.approval, ApprovalStatus(event.outcome), at=entry.at)
+    if isinstance(event, e.UndoRequested):
+        Call.objects.filter(id=event.call).update(undone_by=event.run)
+    if isinstance(event, e.ModelResponded) and (model := spec_of(run.version_id).model):
+        ModelUse.objects.create(
+            run=run,
+            day=entry.at.astimezone(UTC).date(),
+            model=model.name,
+            input_tokens=event.input_tokens,
+            output_tokens=event.output_tokens,
+            nanodollars=None if event.cost is None else min(int(Decimal(event.cost).scaleb(9)), 10**15),
+        )
 
 
-def _update_calls(run: Run, state: State, changed: set[str], now: datetime) -> None:
+def _update_calls(run: Run, state: State, changed: set[str]) -> None:
+    assert state.at is not None
     rows = [
         Call(
             id=call.id,
             run=run,
-            created_at=now,
+            created_at=state.at,
             step=call.request.step,
             tool=call.tool or "",
             state=call.state,
             verdict=call.verdict.effect if call.verdict else "",
-            approval_id=call.approval.approval if call.approval else None,
-            request_seq=call.request_seq,
-            verdict_seq=call.verdict_seq,
-            outcome_seq=call.outcome_seq,
+            approval_id=call.last_request.approval if call.last_request else None,
+            reply_seq=state.turns[-1].reply_seq,
+            **{
+                name: getattr(call, name)
+                for name in ("request_seq", "edit_seq", "dry_run_seq", "verdict_seq", "outcome_seq")
+            },
         )
         for call in state.batch
         if call.id in changed

@@ -9,12 +9,14 @@ from django.db import transaction
 
 from agents import live
 from agents.capsules.versions import spec_of
-from agents.engine import chat
 from agents.engine import events as e
+from agents.engine import guardrails, loop
+from agents.engine.calls import Call
 from agents.engine.state import State, evolve
 from agents.engine.steps import Action, Context, Record, Wait
 from agents.models import Run
-from agents.runs import indexes
+from agents.runs import indexes, notices
+from agents.runs.standing import Standing
 from agents.wakeups import wake_worker
 from ledger import reading, writing
 from ledger.envelope import Draft
@@ -32,35 +34,44 @@ def fold(run_id: str, state: State) -> State:
 
 
 def lock(run_id: str) -> Run:
-    return Run.objects.select_for_update(no_key=True).get(id=run_id)
+    writing.hold_administration()
+    return Run.objects.select_for_update(no_key=True, of=["self"]).select_related("tenant").get(id=run_id)
 
 
 class Journal:
-    """A locked run, inside a transaction. Nothing is stored before `write`."""
+    """A locked run, inside a transaction. No entry is stored before `write`."""
 
     def __init__(self, run: Run, known: State | None = None) -> None:
-        known = known or State()
+        known, capsule = known or State(), spec_of(run.version_id)
         self.run = run
         self.state = self._before = fold(run.id, known) if run.last_seq > known.seq else known
         self.now = database_now()
-        self.context = Context(run.id, spec_of(run.version_id), self.now, new_id, partial(secrets.token_hex, 32))
-        self._added: list[tuple[e.Event, Draft]] = []
+        self._standing = Standing(run, capsule, self.now)
+        self.context = Context(run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32))
+        self._entries: list[e.Recorded] = []
+        self._drafts: list[Draft] = []
+
+    def call(self, call_id: str) -> Call:
+        return next(call for call in self.state.calls if call.id == call_id)
 
     def add(self, *events: e.Event, by: Principal | None = None) -> None:
-        for event in events:
-            draft = event.draft(by.actor, by.via) if by else event.draft(SYSTEM)
+        for event in (screened for given in events for screened in guardrails.screen(given, self.state, self.context)):
+            theirs = by and not isinstance(event, e.GuardrailTriggered)
+            draft = event.draft(by.actor, by.via) if by and theirs else event.draft(SYSTEM)
             entry = e.Recorded(event, self.state.seq + 1, self.now, draft.actor, len(draft.payload or b""))
             self.state = evolve(self.state, entry)
-            self._added.append((event, draft))
+            self._standing.book(event, self.state)
+            self._entries.append(entry)
+            self._drafts.append(draft)
 
     def advance(self, *, may_act: bool) -> Action | None:
         """Record all that follows from the log. Returns the action whose intent was recorded, if any;
         otherwise the run is left unleased, and due when it can next go on.
         """
-        while isinstance(step := chat.decide(self.state, self.context), Record):
+        while isinstance(step := loop.decide(self.state, self.context), Record):
             self.add(*step.events)
         if may_act and not isinstance(step, Wait):
-            self.add(*step.events)
+            self.add(*loop.opening(step, self.state))
             return step
         self.run.leased = False
         if isinstance(step, Wait):
@@ -72,11 +83,11 @@ class Journal:
 
     def write(self) -> None:
         run, before = self.run, self._before
-        writing.append(run.id, [draft for _, draft in self._added], after=before.seq, at=self.now)
-        events = [event for event, _ in self._added]
-        indexes.update(run, before, self.state, events, self.now)
-        lists_changed = indexes.changes_lists(before, self.state, events)
-        transaction.on_commit(partial(live.announce, run.id, *([run.tenant_id] if lists_changed else [])))
+        self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
+        writing.append(run.id, self._drafts, after=before.seq, at=self.now)
+        indexes.update(run, before, self.state, self._entries)
+        lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
+        transaction.on_commit(partial(live.announce, run.id, *lists, about=run.capsule_id))
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from django.db.models import QuerySet, Value
 from pydantic import BaseModel, Field
 
 from agents.capsules.versions import spec_of
-from agents.engine.state import CallState, RunStatus
+from agents.engine.calls import CallState
+from agents.engine.state import RunStatus
 from agents.engine.state import Usage as Totals
 from agents.models import Call, Run
 from agents.runs import access
@@ -26,9 +27,11 @@ class RunError(BaseModel):
 class Usage(BaseModel):
     steps: int
     tool_calls: int
+    tool_errors: int
     input_tokens: int
     output_tokens: int
     total_tokens: int
+    cost: str | None = Field(description="Of model calls, in US dollars; null if the model has no known price.")
     stored_bytes: int
 
 
@@ -47,6 +50,7 @@ class RunRecord(BaseModel):
     fingerprint: str
     status: RunStatus
     revision: int = Field(description="Rises with each change of status.")
+    paused_by: str | None = Field(description="The emergency stop that it waits on.")
     output: Any
     error: RunError | None
     usage: Usage
@@ -71,12 +75,14 @@ class CallRecord(BaseModel):
     tool: str | None
     summary: str | None
     arguments: dict[str, Any] | None
+    original_arguments: dict[str, Any] | None = Field(description="As first asked for, if an approver changed them.")
     state: CallState
     verdict: Effect | None
     reason: str | None
     approval: str | None
     output: Any
     idempotency_key: str
+    undone_by: str | None = Field(description="The latest run that was started to undo it.")
     created_at: datetime
 
 
@@ -109,10 +115,11 @@ def run(run_id: str, *, by: Principal) -> RunRecord:
 def calls(rows: QuerySet[Call], *, by: Principal) -> list[CallRecord]:
     found = rows.select_related("run").annotate(
         requested=reading.payload_at("run", "request_seq"),
+        edited=reading.payload_at("run", "edit_seq"),
         judged=reading.payload_at("run", "verdict_seq"),
         ended=reading.payload_at("run", "outcome_seq"),
     )
-    return [_call(call, _opened(call.run, by, call.requested, call.judged, call.ended)) for call in found]
+    return [_call(c, _opened(c.run, by, c.requested, c.judged, c.ended), _opened(c.run, by, c.edited)) for c in found]
 
 
 def events(run: Run, *, after: int = 0, limit: int | None = None, by: Principal) -> list[EventRecord]:
@@ -142,8 +149,9 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
         fingerprint=run.version.fingerprint,
         status=RunStatus(run.status),
         revision=run.revision,
+        paused_by=run.paused_by or None,
         error=RunError(code=run.error_code, detail=content.get("detail")) if run.error_code else None,
-        usage=Usage(**vars(totals), total_tokens=totals.input_tokens + totals.output_tokens),
+        usage=Usage.model_validate(totals, from_attributes=True),
         timing=Timing.model_validate(totals, from_attributes=True),
         parent=run.parent_id,
         priority=run.priority,
@@ -156,9 +164,9 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
     )
 
 
-def _call(call: Call, opened: dict[str, Any] | None) -> CallRecord:
+def _call(call: Call, opened: dict[str, Any] | None, edit: dict[str, Any] | None) -> CallRecord:
     content = opened or {}
-    tool, arguments = spec_of(call.run.version_id).tool(call.tool), content.get("arguments")
+    tool, arguments = spec_of(call.run.version_id).tool(call.tool), (edit or content).get("arguments")
     return CallRecord(
         id=call.id,
         run=call.run_id,
@@ -166,11 +174,13 @@ def _call(call: Call, opened: dict[str, Any] | None) -> CallRecord:
         tool=call.tool or content.get("name"),
         summary=tool.sentence(arguments) if tool and arguments is not None else None,
         arguments=arguments,
+        original_arguments=content.get("arguments") if edit else None,
         state=CallState(call.state),
         verdict=call.verdict or None,
         reason=content.get("reason"),
         approval=call.approval_id,
         output=content.get("output"),
         idempotency_key=call.id,
+        undone_by=call.undone_by_id,
         created_at=call.created_at,
     )

@@ -3,25 +3,30 @@
 import hashlib
 import json
 import secrets
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 from django.db import IntegrityError, transaction
-from pydantic import BeforeValidator, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
-from agents.capsules.versions import get_capsule, get_version, spec_of
+from agents.capsules import rights
+from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec_of
+from agents.engine import arguments
 from agents.engine import events as e
 from agents.models import CapsuleVersion, Run
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
-from tenants import jsontext
+from ledger.writing import hold_administration
+from tenants import encryption, jsontext
+from tenants.destinations import Url
 from tenants.errors import Conflict, Fault, Forbidden, Invalid, KeyReused
 from tenants.ids import new_id
-from tenants.models import Connection
+from tenants.models import Connection, Tenant
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Label, Name, Whole
 
-MAX_METADATA_BYTES = 16 * 1024
+MAX_OBJECT_BYTES = 16 * 1024
 
 
 class InputMessage(Document, e.Message):
@@ -36,95 +41,159 @@ def _as_messages(given: Any) -> Any:
     raise ValueError("Give some text, or a list of {role, content} messages.")
 
 
-class NewRun(Document):
-    capsule: Name
-    input: Annotated[
-        tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
-    ]
+def _bounded(value: dict[str, Any]) -> dict[str, Any]:
+    if len(jsontext.dumps(value).encode()) > MAX_OBJECT_BYTES:
+        raise ValueError(f"This can be {MAX_OBJECT_BYTES:,} bytes at most.")
+    return value
+
+
+Bounded = Annotated[dict[str, Any], AfterValidator(_bounded)]
+
+
+class RunOptions(Document):
     version: Whole | None = Field(None, ge=1, lt=2**31, description="The active version by default.")
     user: Label | None = Field(None, description="The end user that the run is for.")
     title: Label | None = None
     source: Label | None = Field(None, description="Where the request came from, in your own words.")
     priority: Whole = Field(0, ge=-100, le=100, description="Of the runs that are due, higher goes first.")
-    metadata: dict[str, Any] = Field({}, description="Yours to use; policy can read it, and the model cannot.")
+    metadata: Bounded = Field({}, description="Yours to use; policy can read it, and the model cannot.")
+    context: Bounded = Field(
+        {}, repr=False, description="For policy and guardrails. It is kept only until the run ends."
+    )
+    callback_url: Url | None = Field(None, description="Gets a signed webhook when the run ends.")
 
-    @field_validator("metadata")
-    @classmethod
-    def _bounded(cls, metadata: dict[str, Any]) -> dict[str, Any]:
-        if len(jsontext.dumps(metadata).encode()) > MAX_METADATA_BYTES:
-            raise ValueError(f"Metadata can be {MAX_METADATA_BYTES:,} bytes at most.")
-        return metadata
+
+class NewRun(RunOptions):
+    capsule: Name
+    input: Annotated[
+        tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
+    ]
+
+
+class DirectRun(RunOptions):
+    arguments: dict[str, Any] = {}
+
+
+Request = TypeVar("Request", bound=RunOptions)
 
 
 def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> tuple[Run, bool]:
     """The run, and whether this call made it."""
-    by.require(Permission.START_RUNS)
+
+    def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
+        _check_model(version)
+        return _create(request, version, {}, e.InputReceived(messages=request.input), once, by)
+
+    return _start(request, request.capsule, "", create, idempotency_key, by)
+
+
+def start_direct(
+    capsule: str, tool: str, request: DirectRun, *, idempotency_key: str = "", by: Principal
+) -> tuple[Run, bool]:
+    """One call of one tool, with no model."""
+
+    def create(request: DirectRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
+        return create_direct(request, version, tool, once=once, by=by)
+
+    return _start(request, capsule, f"{capsule}/{tool}", create, idempotency_key, by)
+
+
+def create_direct(
+    request: DirectRun,
+    version: CapsuleVersion,
+    tool: str,
+    *,
+    undoes: str | None = None,
+    once: dict[str, str] | None = None,
+    by: Principal,
+) -> Run:
+    """Once the right to do it is checked."""
+    checked = arguments.checked(get_tool(spec_of(version.id), tool), request.arguments)
+    call = e.ToolRequested(call=new_id("call"), tool=tool, step=0, name=tool, arguments=checked)
+    return _create(request, version, {"run_kind": "direct", "undoes": undoes}, call, once or {}, by)
+
+
+def _start(
+    request: Request,
+    name: str,
+    target: str,
+    create: Callable[[Request, CapsuleVersion, dict[str, str]], Run],
+    key: str,
+    by: Principal,
+) -> tuple[Run, bool]:
+    rights.require_anywhere(by, Permission.START_RUNS)
     if by.end_user:
         if request.user not in (None, by.end_user):
             raise Forbidden("This request is limited to one end user, and `user` names another.")
         request = request.model_copy(update={"user": by.end_user})
-    if earlier := _earlier_run(request, idempotency_key, by):
+    text = target + json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+    if earlier := _earlier_run(request, text, key, by):
         return earlier, False
-    version = _runnable_version(request, by)
+    capsule = get_capsule(name, by=by)
+    rights.on(capsule.id, by).require(Permission.START_RUNS)
+    once = {"idempotency_key": key, "request_digest": _digest(text, secrets.token_hex(16))} if key else {}
     try:
-        return _create(request, version, idempotency_key, by), True
+        return create(request, chosen_version(capsule, request.version), once), True
     except IntegrityError:
-        if earlier := _earlier_run(request, idempotency_key, by):
+        if earlier := _earlier_run(request, text, key, by):
             return earlier, False
         raise
 
 
-def _earlier_run(request: NewRun, key: str, by: Principal) -> Run | None:
+def _earlier_run(request: RunOptions, text: str, key: str, by: Principal) -> Run | None:
     run = Run.objects.filter(user=request.user or "", idempotency_key=key).first() if key else None
     if run is None:
         return None
     salt = run.request_digest.partition(":")[0]
-    if run.request_digest != _digest(request, salt) or not visible_runs(by=by).filter(id=run.id).exists():
+    if run.request_digest != _digest(text, salt) or not visible_runs(by=by).filter(id=run.id).exists():
         raise KeyReused("This Idempotency-Key was already used for a different request. Use a new key.")
     return run
 
 
-def _digest(request: NewRun, salt: str) -> str:
-    text = json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+def _digest(text: str, salt: str) -> str:
     return f"{salt}:{hashlib.sha256((salt + text).encode()).hexdigest()}"
 
 
-def _runnable_version(request: NewRun, by: Principal) -> CapsuleVersion:
-    capsule = get_capsule(request.capsule, by=by)
-    version = get_version(capsule, request.version) if request.version else capsule.active
-    if version is None:
-        raise Conflict(f"'{capsule.name}' has no active version. Activate one, or name one.", code="no_active_version")
-    model = spec_of(version.id).model
-    if model is None:
-        raise Invalid(Fault("/capsule", f"'{capsule.name}' has no `model`, so it cannot chat."))
-    if not Connection.objects.filter(name=model.connection).exists():
-        detail = (
-            f"'{capsule.name}' uses the connection '{model.connection}', which does not exist. An admin can add it."
-        )
-        raise Conflict(detail, code="connection_missing")
-    return version
+def _check_model(version: CapsuleVersion) -> None:
+    spec = spec_of(version.id)
+    if spec.model is None:
+        raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
+    if not Connection.objects.filter(name=spec.model.connection).exists():
+        detail = f"'{spec.name}' uses the connection '{spec.model.connection}', which does not exist."
+        raise Conflict(f"{detail} An admin can add it.", code="connection_missing")
 
 
 @transaction.atomic
-def _create(request: NewRun, version: CapsuleVersion, key: str, by: Principal) -> Run:
+def _create(
+    request: RunOptions,
+    version: CapsuleVersion,
+    facts: dict[str, Any],
+    first: e.Event,
+    once: dict[str, str],
+    by: Principal,
+) -> Run:
+    hold_administration()
     run_id = new_id("run")
+    details = request.model_dump(exclude={"version", "context"}, include=set(RunOptions.model_fields))
+    name = spec_of(version.id).name
+    created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **details, **facts)
     run = Run.objects.create(
         id=run_id,
+        tenant=Tenant.objects.get(id=by.tenant.id),
         root_id=run_id,
+        kind=created.run_kind,
         capsule_id=version.capsule_id,
         version=version,
         user=request.user or "",
         title=request.title or "",
         priority=request.priority,
+        context=encryption.encrypt(jsontext.dumps(request.context), context=run_id) if request.context else "",
         started_by=by.actor,
         started_via=by.via or "",
-        idempotency_key=key,
-        request_digest=_digest(request, secrets.token_hex(16)) if key else "",
+        **once,
     )
-    details = request.model_dump(include={"capsule", "user", "title", "source", "priority", "metadata"})
     journal = Journal(run)
-    journal.add(e.RunCreated(version=version.number, fingerprint=version.fingerprint, **details), by=by)
-    journal.add(e.InputReceived(messages=request.input), by=by)
+    journal.add(created, first, by=by)
     journal.advance(may_act=False)
     journal.write()
     return run

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
+from agents.capsules import rights
 from agents.engine import events as e
-from agents.engine.state import CallState
+from agents.engine.calls import CallState
 from agents.runs import access
 from agents.runs.journal import appending
 from ledger.envelope import timestamp
@@ -30,8 +31,8 @@ class Reconcile(Document):
 
 
 def cancel_run(run_id: str, *, revision: int | None = None, by: Principal) -> None:
-    if not access.may_cancel(access.get_run(run_id, by=by), by=by):
-        by.require(Permission.CANCEL_RUNS)
+    if not access.may_cancel(run := access.get_run(run_id, by=by), by=by):
+        rights.on(run.capsule_id, by).require(Permission.CANCEL_RUNS)
     with appending(run_id) as journal:
         if journal.state.end:
             raise Conflict(f"The run has already ended as {journal.state.status}.", code="run_ended")
@@ -42,9 +43,10 @@ def cancel_run(run_id: str, *, revision: int | None = None, by: Principal) -> No
 
 
 def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Principal) -> None:
-    if not access.get_run(run_id, by=by).calls.filter(id=call_id).exists():
+    run = access.get_run(run_id, by=by)
+    if not run.calls.filter(id=call_id).exists():
         raise NotFound(f"The run has no call '{call_id}'.")
-    by.require(Permission.DECIDE)
+    rights.on(run.capsule_id, by).require(Permission.DECIDE)
     with appending(run_id) as journal:
         call = journal.state.call(call_id)
         if call is None or call.state != CallState.UNKNOWN:
@@ -56,5 +58,6 @@ def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Princip
                 code="deadline_not_passed",
             )
         output = _DEFAULT_OUTPUTS[request.outcome] if request.output is None else request.output
-        about: dict[str, Any] = {"call": call.id, "tool": call.tool}
-        journal.add(e.ToolReconciled(**about, outcome=request.outcome, output=output, evidence=request.evidence), by=by)
+        journal.add(
+            e.ToolReconciled(**call.about, outcome=request.outcome, output=output, evidence=request.evidence), by=by
+        )

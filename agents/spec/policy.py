@@ -1,38 +1,99 @@
 from fnmatch import fnmatchcase
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from agents.spec.tools import Tool
-from approvals.quorum import Requirement
-from tenants.validation import Document, Whole
+from agents.spec.tools import Risk, Tool, ToolPermission
+from approvals.quorum import YEAR_SECONDS, Audience, Escalation, Requirement
+from tenants.validation import Document, Name, Number, OneOrMore, Whole
 
 Effect = Literal["allow", "review", "deny"]
 Mode = Literal["supervised", "read-only", "deny-write", "locked-down", "allow-all"]
+Stage = Literal["input", "tool_input", "tool_output", "output"]
+
+Pattern = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_*-]{1,64}$")]
+
+
+def _seconds_or_never(value: Any) -> Any:
+    if value == "never" or (type(value) in (int, float) and 0 < value <= YEAR_SECONDS):
+        return value
+    raise ValueError(f"Give a number of seconds, up to {YEAR_SECONDS:,}, or `never`.")
+
+
+class Expiry(Document):
+    """What happens when nobody decides. Silence never approves."""
+
+    after_seconds: Annotated[float | Literal["never"], BeforeValidator(_seconds_or_never)] = 86400.0
+    then: Literal["deny", "cancel"] = Field("deny", description="Deny the call, or cancel the run.")
+    remind_every_seconds: Number | None = Field(None, ge=1, le=YEAR_SECONDS)
 
 
 class Rule(Document):
-    tool: str = Field("*", pattern=r"^[A-Za-z0-9_*-]{1,64}$", description="A tool's name; `*` stands for any text.")
-    when: str | None = Field(None, description="A CEL condition. Without one the rule always matches.")
+    """It matches a call when all that it names does; of a list, any one item is enough."""
+
+    tool: OneOrMore[Pattern] = Field(("*",), description="Names, in which `*` stands for any text.")
+    capsule: OneOrMore[Pattern] = ("*",)
+    permission: OneOrMore[ToolPermission] = ()
+    risk: OneOrMore[Risk] = ()
+    labels: OneOrMore[Name] = ()
+    when: str | None = Field(None, description="A CEL condition.")
     effect: Effect
     reason: str | None = Field(None, max_length=500, description="Shown to approvers, or to the model on a denial.")
+    approvers: Audience | None = Field(None, description="Of those who may decide at all, only these.")
     quorum: Whole = Field(1, ge=1, le=20, description="How many different people must approve.")
     four_eyes: bool = Field(False, description="Whoever asked for the run cannot decide.")
+    second_factor: bool = Field(False, description="Only a sign-in with a second factor decides; no key or token.")
+    escalate: Escalation | None = None
+    expiry: Expiry | None = None
 
     @model_validator(mode="after")
     def _only_reviews_have_approvers(self) -> Self:
-        if self.effect != "review" and self.requirement != Requirement():
-            raise ValueError("Only a rule with `effect: review` can say who approves.")
+        if self.effect != "review" and (self.requirement != Requirement() or self.expiry):
+            raise ValueError("Only a rule with `effect: review` can say who approves, or for how long.")
+        if self.approvers == Audience():
+            raise ValueError("`approvers` names nobody. Give `roles`, `groups` or `members`, or leave it out.")
         return self
 
     @property
     def requirement(self) -> Requirement:
-        return Requirement(quorum=self.quorum, four_eyes=self.four_eyes)
+        return Requirement(**{name: getattr(self, name) for name in Requirement.model_fields})
 
-    def covers(self, tool: Tool) -> bool:
-        return fnmatchcase(tool.name, self.tool)
+    def covers(self, capsule: str, tool: Tool) -> bool:
+        wanted = [(self.permission, tool.permissions), (self.risk, (tool.risk,)), (self.labels, tool.labels)]
+        named = matches(tool.name, self.tool) and matches(capsule, self.capsule)
+        return named and all(not any_of or {*any_of} & {*actual} for any_of, actual in wanted)
+
+
+class Guardrail(Document):
+    """It applies where its `when` holds and its `pattern` is found."""
+
+    at: OneOrMore[Stage] = Field(min_length=1)
+    tool: OneOrMore[Pattern] = Field(("*",), description="For `tool_input` and `tool_output`.")
+    when: str | None = Field(None, description="A CEL condition.")
+    pattern: str | None = Field(None, min_length=1, max_length=2000, description="An RE2 regular expression.")
+    action: Literal["block", "redact"]
+    replacement: str = Field("[redacted]", max_length=64)
+    reason: str | None = Field(None, max_length=500)
+
+    @model_validator(mode="after")
+    def _looks_for_something(self) -> Self:
+        if self.pattern is None and (self.action == "redact" or self.when is None):
+            raise ValueError("`redact` needs a `pattern`, and `block` needs a `pattern` or a `when`.")
+        return self
 
 
 class Policy(Document):
     mode: Mode = "supervised"
     rules: tuple[Rule, ...] = Field((), max_length=200)
+    expiry: Expiry = Field(Expiry(), description="For reviews whose rule has none of its own.")
+
+
+class TenantPolicy(Document):
+    """Above all of a tenant's capsules. It can only tighten, and says nothing where no rule matches."""
+
+    rules: tuple[Rule, ...] = Field((), max_length=200)
+    guardrails: tuple[Guardrail, ...] = Field((), max_length=50)
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -2,23 +2,58 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from pydantic import AfterValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
+from agents.spec import summaries
 from agents.spec.retries import Retries
+from approvals.quorum import Audience
 from tenants import jsontext
-from tenants.validation import Document, Name, Number, Whole
+from tenants.validation import Document, Label, Name, Number, Whole
 
 ToolPermission = Literal["read", "network", "write", "filesystem", "code-execution", "shell", "external-side-effect"]
 WRITE_CLASS = frozenset({"write", "filesystem", "code-execution", "shell", "external-side-effect"})
 Risk = Literal["low", "medium", "high", "critical"]
-Recovery = Literal["retry", "hold"]
+Recovery = Literal["retry", "probe", "hold"]
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"],
+    BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
+]
+Purpose = Literal["dry_run", "probe"]
 StatusMeaning = Literal["succeeded", "failed", "retry", "unknown"]
 
 SECRET_REFERENCE = re.compile(r"\$\{secrets\.([A-Za-z0-9][A-Za-z0-9_-]*)\}")
+KEY_REFERENCE = "${idempotency_key}"
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True), StringConstraints(strip_whitespace=True)]
+
+
+class Callers(Audience):
+    """Runs started by these roles, groups or members, or for these end users."""
+
+    users: tuple[Label, ...] = Field((), max_length=1000)
+
+
+class Rollback(Document):
+    tool: Name = Field(description="The capsule's tool that undoes a call of this one.")
+    arguments: dict[str, str] = Field({}, description="Its arguments, each a CEL expression over `args` and `output`.")
+
+
+class SideRequest(Document):
+    """A request about a call, with no effect of its own. It goes to the tool's host, with the tool's headers."""
+
+    method: Method = "GET"
+    url: str = Field(max_length=4096)
+    fixed: dict[str, Any] = {}
+
+
+class Probe(SideRequest):
+    """Each condition is CEL over `status`, `body`, `args` and `idempotency_key`. Exactly one must hold."""
+
+    succeeded: str
+    not_executed: str | None = None
+    failed: str | None = None
 
 
 class Tool(Document):
@@ -32,6 +67,10 @@ class Tool(Document):
     permissions: Annotated[tuple[ToolPermission, ...], AfterValidator(lambda given: tuple(sorted(set(given))))] = ()
     risk: Risk = "low"
     summary: str = Field("", description="The call as a sentence for approvers; `{name}` stands for an argument.")
+    labels: tuple[Name, ...] = Field((), max_length=32, description="For rules to match on.")
+    restricted_to: Callers | None = None
+    hidden: bool = Field(False, description="Not offered to the model: it is only run directly, or to undo.")
+    rollback: Rollback | None = None
     requires_approval: bool = False
     approval_version: Annotated[str, Field(coerce_numbers_to_str=True, pattern=r"^[\w.-]{1,64}$")] = Field(
         "1", description="Part of what an approval is bound to. Change it when the tool's meaning changes."
@@ -43,29 +82,22 @@ class Tool(Document):
     def writes(self) -> bool:
         return not WRITE_CLASS.isdisjoint(self.permissions)
 
-    def sentence(self, arguments: dict[str, Any]) -> str:
-        if not self.summary:
-            return f"Call {self.name}"
-        return PLACEHOLDER.sub(lambda found: jsontext.as_text(arguments.get(found[1], "(none)")), self.summary)
-
 
 class HttpTool(Tool):
     kind: Literal["http"]
-    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    method: Method = "GET"
     url: str = Field(max_length=4096, description="`{name}` in the path is filled from that argument.")
     headers: dict[HeaderName, HeaderValue] = {}
     fixed: dict[str, Any] = Field({}, description="Values sent with every call, which the model cannot change.")
     encoding: Literal["json", "form"] = "json"
     recovery: Recovery | None = Field(None, description="What follows an unknown outcome. Reads retry; others hold.")
+    idempotency_window: Number = Field(86400, gt=0, description="Seconds for which the target remembers a key.")
+    probe: Probe | None = Field(None, description="For `recovery: probe`: asks whether the key took effect.")
+    dry_run: SideRequest | None = Field(None, description="Made with the call's arguments, and shown to approvers.")
     on_status: dict[Annotated[str, StringConstraints(pattern=r"^[2-5](\d\d|xx)$")], StatusMeaning] = Field(
         {}, description="What a status such as `409`, or a class such as `5xx`, means for this tool."
     )
     max_response_bytes: Whole = Field(128 * 1024, ge=1, le=2 * 2**20, description="A longer response is cut.")
-
-    @field_validator("method", mode="before")
-    @classmethod
-    def _any_case(cls, method: Any) -> Any:
-        return method.upper() if isinstance(method, str) else method
 
     @model_validator(mode="after")
     def _forget_default_recovery(self) -> Self:
@@ -73,6 +105,17 @@ class HttpTool(Tool):
         if self.recovery == self._default_recovery:
             object.__setattr__(self, "recovery", None)
         return self
+
+    def sentence(self, arguments: dict[str, Any]) -> str:
+        return summaries.render(self.summary, self.fixed | arguments) if self.summary else f"Call {self.name}"
+
+    def aside(self, purpose: Purpose) -> "HttpTool":
+        """The tool's dry run or probe, as a tool of its own."""
+        side: SideRequest = getattr(self, purpose)
+        fixed = (self.fixed if purpose == "dry_run" else {}) | side.fixed
+        headers = {name: value for name, value in self.headers.items() if KEY_REFERENCE not in value}
+        changes = {"method": side.method, "url": side.url, "fixed": fixed, "headers": headers, "on_status": {}}
+        return self.model_copy(update=changes | {"name": f"{self.name}.{purpose}", "permissions": ("read",)})
 
     @property
     def only_reads(self) -> bool:

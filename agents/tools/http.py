@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx2
 
-from agents.engine.outcomes import ToolResult
-from agents.engine.state import Call
+from agents.engine.results import ToolResult
+from agents.engine.steps import Send
 from agents.spec.tools import HttpTool, StatusMeaning
 from agents.tools import http_request
 from tenants import jsontext, outbound, vault
@@ -24,14 +24,14 @@ class _TooLate(Exception):
     pass
 
 
-def prepare(tenant: Tenant, tool: HttpTool, call: Call, may_send: Callable[[], bool]) -> ToolCall | ToolResult:
+def prepare(tenant: Tenant, capsule: str, send: Send, may_send: Callable[[], bool]) -> ToolCall | ToolResult:
     """A function to call with the seconds allowed, or the outcome when nothing can be sent."""
     try:
-        secrets = {name: vault.reveal(name, tool.url) for name in tool.secrets}
+        secrets = {name: vault.reveal(name, send.tool.url, capsule) for name in send.tool.secrets}
     except vault.SecretUnavailable as error:
         return ToolResult("failed", str(error), "secret_unavailable")
-    request = http_request.build(tool, call.request.arguments or {}, secrets, key=call.id)
-    return partial(_send, tenant, tool, request, Scrubber(secrets.values()), may_send)
+    request = http_request.build(send, secrets)
+    return partial(_send, tenant, send.tool, request, Scrubber(secrets.values()), may_send)
 
 
 async def _send(
@@ -77,12 +77,13 @@ async def _read(response: httpx2.Response, tool: HttpTool, scrub: Scrubber) -> T
     status = response.status_code
     meaning = tool.on_status.get(str(status)) or tool.on_status.get(f"{status // 100}xx") or _meaning(status, tool)
     if meaning == "succeeded":
-        return ToolResult(meaning, {"status": status} if body == "" else body, status=status, truncated=truncated)
+        return ToolResult(meaning, {"status": status} if body == "" else body, "", status, None, truncated, body)
     output = {"status": status, "body": body}
     if response.has_redirect_location:
         output["location"] = scrub.text(response.headers["location"])
     retry_after = response.headers.get("retry-after", "")
-    return ToolResult(meaning, output, "http_status", status, float(retry_after) if retry_after.isdecimal() else None)
+    wait = float(retry_after) if retry_after.isdecimal() else None
+    return ToolResult(meaning, output, "http_status", status, wait, truncated, body)
 
 
 def _meaning(status: int, tool: HttpTool) -> StatusMeaning:

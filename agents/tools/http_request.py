@@ -5,35 +5,37 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from agents.spec.tools import PLACEHOLDER, SECRET_REFERENCE, HttpTool
+from agents.engine.steps import Send
+from agents.spec.tools import KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE
 from tenants import jsontext
 
 _URL_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
-def build(tool: HttpTool, arguments: dict[str, Any], secrets: dict[str, str], key: str) -> dict[str, Any]:
+def build(send: Send, secrets: dict[str, str]) -> dict[str, Any]:
     """The keyword arguments of `build_request`."""
+    tool, arguments = send.tool, send.arguments
 
-    def with_secrets(template: str) -> str:
-        return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template)
+    def filled(template: str) -> str:
+        return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template.replace(KEY_REFERENCE, send.call.id))
 
     def url_part(slot: re.Match[str]) -> str:
         if slot[1]:
             return quote(secrets[slot[1]], safe=":/")
         return quote(jsontext.as_text(arguments[slot[2]]), safe="")
 
-    url = _URL_SLOT.sub(url_part, tool.url)
+    url = _URL_SLOT.sub(url_part, tool.url.replace(KEY_REFERENCE, send.call.id))
     values = {name: value for name, value in arguments.items() if name not in tool.path_arguments}
-    values |= jsontext.map_text(tool.fixed, with_secrets)
-    headers = {"idempotency-key": key}
+    values |= jsontext.map_text(tool.fixed, filled)
+    headers = {"idempotency-key": send.idempotency_key}
     content = None
     if tool.has_body:
         headers["content-type"] = _CONTENT_TYPES[tool.encoding]
         content = jsontext.dumps(values) if tool.encoding == "json" else urlencode(list(_fields(values, lists=True)))
     elif query := urlencode(list(_fields(values, lists=tool.encoding == "form"))):
         url += ("&" if "?" in url else "?") + query
-    headers |= {name.lower(): with_secrets(value) for name, value in tool.headers.items()}
+    headers |= {name.lower(): filled(value) for name, value in tool.headers.items()}
     encoded = {name: value.encode() for name, value in headers.items()}
     return {"method": tool.method, "url": url, "headers": encoded, "content": content}
 

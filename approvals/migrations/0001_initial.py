@@ -19,12 +19,70 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("subject", models.CharField(max_length=40)),
-                ("digest", models.CharField(max_length=64)),
                 ("revision", models.PositiveIntegerField(default=1)),
                 ("status", models.CharField(default="pending", max_length=16)),
                 ("requirements", models.JSONField()),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("closed_at", models.DateTimeField(null=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=64)),
+                ("kind", models.CharField(max_length=16)),
+                ("events", models.JSONField(default=list)),
+                ("capsules", models.JSONField(default=list)),
+                ("include", models.JSONField(default=list)),
+                ("to", models.JSONField(default=list)),
+                ("host", models.CharField(blank=True, max_length=255)),
+                ("credentials", models.TextField()),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("event", models.CharField(max_length=64)),
+                ("subject", models.CharField(db_index=True, max_length=40)),
+                ("person", models.CharField(blank=True, max_length=40)),
+                ("parcel", models.TextField()),
+                ("status", models.CharField(default="pending", max_length=12)),
+                ("failures", models.PositiveSmallIntegerField(default=0)),
+                ("attempts", models.JSONField(default=list)),
+                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="approvals.channel",
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -44,8 +102,10 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("revision", models.PositiveIntegerField()),
                 ("hash", models.CharField(max_length=64, unique=True)),
+                ("actor", models.CharField(max_length=40)),
                 ("expires_at", models.DateTimeField()),
                 ("used_at", models.DateTimeField(null=True)),
+                ("revoked_at", models.DateTimeField(null=True)),
                 (
                     "approval",
                     models.ForeignKey(
@@ -87,7 +147,6 @@ class Migration(migrations.Migration):
                 ("revision", models.PositiveIntegerField()),
                 ("actor", models.CharField(max_length=40)),
                 ("decision", models.CharField(max_length=8)),
-                ("counts_for", models.JSONField()),
                 ("seq", models.PositiveIntegerField()),
                 (
                     "approval",
@@ -128,6 +187,18 @@ class Migration(migrations.Migration):
                 ),
                 name="approval_closed_unless_pending",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="channel",
+            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="channel_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="delivery_due"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(fields=["tenant", "id"], name="delivery_by_tenant"),
         ),
         migrations.AddConstraint(
             model_name="vote",

@@ -1,10 +1,11 @@
-"""Members, keys, secrets and connections."""
+"""Members, groups, keys, secrets and connections."""
 
 from datetime import datetime
 
 from pydantic import AliasPath, BaseModel, Field
 
-from agents.administration import connections, keys, members, secrets
+from agents.administration import connections, groups, keys, members, secrets
+from agents.providers.prices import Rates
 from controlplane.api.base import TenantView, operation
 from controlplane.api.paging import Page, PageQuery, each, page, page_of
 from tenants.roles import Role
@@ -26,6 +27,7 @@ class KeyRecord(Row):
     name: str
     role: Role
     service: bool
+    capsules: list[str]
     member: str | None = Field(None, validation_alias=AliasPath("user", "email"), description="Who it acts as.")
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -38,6 +40,7 @@ class NewKeyRecord(KeyRecord):
 class SecretRecord(Row):
     name: str
     hosts: list[str]
+    capsules: list[str]
     updated_at: datetime
 
 
@@ -46,6 +49,7 @@ class ConnectionRecord(Row):
     provider: str
     base_url: str | None = Field(validation_alias="address")
     has_api_key: bool
+    prices: dict[str, Rates]
     updated_at: datetime
 
 
@@ -71,6 +75,25 @@ class OneMember(TenantView):
     def delete(self, member: str) -> None:
         """Remove a member, and revoke the keys that act as them."""
         members.remove_member(member, by=self.by)
+
+
+class Groups(TenantView):
+    @operation("groups_list", {200: page_of(groups.GroupRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List groups by name."""
+        return page(self.request, query, groups.visible_groups(by=self.by), groups.records, "name")
+
+    @operation("groups_store", {201: groups.GroupRecord})
+    def post(self, body: groups.NewGroup) -> groups.GroupRecord:
+        """Make a group, or replace the members of the one of that name."""
+        return groups.put_group(body, by=self.by)
+
+
+class OneGroup(TenantView):
+    @operation("groups_delete", {204: None})
+    def delete(self, name: str) -> None:
+        """Delete a group and its grants."""
+        groups.delete_group(name, by=self.by)
 
 
 class Keys(TenantView):

@@ -2,14 +2,16 @@ from datetime import datetime
 from functools import partial
 
 from django.db.models import Q
+from django.http import HttpResponse
 from pydantic import BaseModel, Field
 
 from agents.runs import access, deciding, inbox
-from agents.runs.inbox import ApprovalRecord
+from agents.runs import tokens as issuing
+from agents.runs.inbox import ApprovalDetail, ApprovalRecord
 from approvals import tokens
 from approvals.models import ApprovalStatus
-from controlplane.api.base import END_USER, ApiView, NoFields, TenantView, operation
-from controlplane.api.paging import Page, PageQuery, page, page_of
+from controlplane.api.base import END_USER, ApiView, TenantView, operation, respond
+from controlplane.api.paging import Page, PageQuery, each, page, page_of
 from tenants.scope import tenant_scope
 
 
@@ -22,11 +24,19 @@ class TokenBallot(deciding.Ballot):
     token: str = Field(max_length=200, repr=False)
 
 
-class NewToken(BaseModel):
+class TokenRecord(BaseModel, from_attributes=True):
     id: str
+    actor: str = Field(description="Who it votes as.")
+    revision: int
+    created_at: datetime
+    expires_at: datetime
+    used_at: datetime | None
+    revoked_at: datetime | None
+
+
+class OwnToken(TokenRecord):
     token: str = Field(description="Shown once. It casts one vote, as you.")
     url: str = Field(description="A page that shows the request and takes the decision.")
-    expires_at: datetime
 
 
 class Approvals(TenantView):
@@ -40,31 +50,54 @@ class Approvals(TenantView):
 
 
 class OneApproval(TenantView):
-    @operation("approvals_read", {200: ApprovalRecord}, headers=[END_USER])
-    def get(self, approval: str) -> ApprovalRecord:
-        """Read an approval."""
+    @operation("approvals_read", {200: ApprovalDetail}, headers=[END_USER])
+    def get(self, approval: str) -> ApprovalDetail:
+        """Read an approval, with what the model read before it asked."""
         return inbox.approval(approval, by=self.by)
 
 
 class ApprovalDecision(TenantView):
-    @operation("approvals_decide", {200: ApprovalRecord}, headers=[END_USER])
-    def post(self, approval: str, body: deciding.Ballot) -> ApprovalRecord:
-        """Approve or deny a call."""
+    @operation("approvals_decide", {200: ApprovalDetail}, headers=[END_USER])
+    def post(self, approval: str, body: deciding.EditingBallot) -> ApprovalDetail:
+        """Approve or deny a call.
+
+        With `arguments`, the schema and policy run again, earlier votes lapse, and `revision` rises.
+        """
         deciding.decide(approval, body, by=self.by)
         return inbox.approval(approval, by=self.by)
 
 
 class ApprovalTokens(TenantView):
-    @operation("approvals_make_token", {201: NewToken}, headers=[END_USER])
-    def post(self, approval: str, body: NoFields) -> NewToken:
-        """Make a single-use token that decides this approval as you."""
-        token, secret = deciding.issue_token(approval, by=self.by)
-        return NewToken(id=token.id, token=secret, url=tokens.url(secret), expires_at=token.expires_at)
+    @operation("approvals_tokens", {200: page_of(TokenRecord)}, headers=[END_USER])
+    def get(self, approval: str, query: PageQuery) -> Page:
+        """List the approval's tokens that vote as you; for an admin, all."""
+        return page(self.request, query, issuing.visible_tokens(approval, by=self.by), each(TokenRecord))
+
+    @operation("approvals_make_token", {201: OwnToken, 202: TokenRecord}, headers=[END_USER])
+    def post(self, approval: str, body: issuing.NewToken) -> HttpResponse:
+        """Make a single-use token that decides this approval.
+
+        It votes as you. With `member` it votes as them, and is emailed to them and never returned.
+        """
+        token, secret = issuing.issue(approval, body, by=self.by)
+        record = TokenRecord.model_validate(token)
+        return (
+            respond(OwnToken(**dict(record), token=secret, url=tokens.url(secret)), 201)
+            if secret
+            else respond(record, 202)
+        )
+
+
+class OneToken(TenantView):
+    @operation("approvals_revoke_token", {204: None}, headers=[END_USER])
+    def delete(self, approval: str, token: str) -> None:
+        """Revoke a token."""
+        issuing.revoke(approval, token, by=self.by)
 
 
 class TokenDecision(ApiView):
-    @operation("approvals_decide_with_token", {200: ApprovalRecord}, needs_key=False)
-    def post(self, body: TokenBallot) -> ApprovalRecord:
+    @operation("approvals_decide_with_token", {200: ApprovalDetail}, needs_key=False)
+    def post(self, body: TokenBallot) -> ApprovalDetail:
         """Approve or deny with a token, and no key."""
         token = tokens.find(body.token)
         with tenant_scope(token.tenant_id):

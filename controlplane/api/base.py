@@ -46,6 +46,10 @@ class TenantView(ApiView):
         headers = self.request.headers
         return principals.for_headers(headers.get("Authorization", ""), headers.get("X-End-User"), self.slug)
 
+    @property
+    def sent_json(self) -> bool:
+        return "json" in self.request.headers.get("Content-Type", "").lower()
+
     def header(self, name: str) -> str:
         return header_label(name, self.request.headers.get(name)) or ""
 

@@ -1,7 +1,7 @@
 from django.http import HttpResponse, JsonResponse
 from pydantic import BaseModel, Field
 
-from agents.capsules import publishing, versions
+from agents.capsules import grants, publishing, versions
 from agents.capsules.versions import VersionDetail, VersionSummary
 from agents.spec.capsule import CapsuleSpec
 from controlplane.api.base import ApiView, TenantView, operation, respond
@@ -41,8 +41,7 @@ class Capsules(TenantView):
 
         The answer is 200, with no new version, when the document equals the active version.
         """
-        is_json = "json" in self.request.headers.get("Content-Type", "").lower()
-        result = publishing.publish(self.request.body, is_json=is_json, activate=query.activate, by=self.by)
+        result = publishing.publish(self.request.body, is_json=self.sent_json, activate=query.activate, by=self.by)
         version, warnings = result.version, [str(warning) for warning in result.warnings]
         answer = Published(
             name=version.capsule.name, version=version.number, fingerprint=version.fingerprint, warnings=warnings
@@ -79,6 +78,18 @@ class CapsuleActivate(TenantView):
         """Roll back or forward. Runs under way keep their own version."""
         publishing.activate(name, body.version, by=self.by)
         return versions.detail(name, by=self.by)
+
+
+class CapsuleGrants(TenantView):
+    @operation("capsules_grants", {200: grants.Grants})
+    def get(self, name: str) -> grants.Grants:
+        """Read who is granted what on a capsule."""
+        return grants.grants_of(name, by=self.by)
+
+    @operation("capsules_set_grants", {200: grants.Grants})
+    def put(self, name: str, body: grants.Grants) -> grants.Grants:
+        """Replace a capsule's grants."""
+        return grants.set_grants(name, body, by=self.by)
 
 
 class CapsuleSchema(ApiView):

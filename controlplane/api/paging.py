@@ -58,7 +58,11 @@ def page(
 
 
 def each(record: type[BaseModel]) -> Callable[[QuerySet[Row]], list[BaseModel]]:
-    return lambda rows: [record.model_validate(row, from_attributes=True) for row in rows]
+    return through(lambda row: record.model_validate(row, from_attributes=True))
+
+
+def through(describe: Callable[[Row], BaseModel]) -> Callable[[QuerySet[Row]], list[BaseModel]]:
+    return lambda rows: [describe(row) for row in rows]
 
 
 def next_url(request: Request, **changes: Any) -> str:

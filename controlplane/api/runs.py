@@ -4,13 +4,16 @@ from django.http import HttpResponse, HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter
 from pydantic import Field
 
+from agents.engine.calls import CallState
 from agents.engine.state import RunStatus
-from agents.runs import access, records, starting, steering
+from agents.models import Run
+from agents.runs import access, records, starting, steering, undoing
 from agents.runs.records import CallRecord, EventRecord, RunRecord
 from controlplane.api import following
 from controlplane.api.base import END_USER, TenantView, operation, respond
 from controlplane.api.paging import LimitQuery, Page, PageQuery, next_url, page, page_of
 from tenants.errors import Fault, Invalid
+from tenants.principals import Principal
 from tenants.validation import Document, Whole
 
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -27,6 +30,12 @@ class RunsQuery(PageQuery):
     status: RunStatus | None = None
     capsule: str | None = None
     user: str | None = None
+
+
+class CallsQuery(PageQuery):
+    state: CallState | None = Field(None, description="`unknown` gives the queue of calls that need reconciling.")
+    capsule: str | None = None
+    tool: str | None = None
 
 
 class EventsQuery(LimitQuery):
@@ -49,8 +58,17 @@ class Runs(TenantView):
     def post(self, body: starting.NewRun, query: WaitQuery) -> HttpResponse:
         """Start a run."""
         run, created = starting.start_run(body, idempotency_key=self.header("Idempotency-Key"), by=self.by)
-        following.wait_for_rest(run.id, query.wait)
-        return respond(records.run(run.id, by=self.by), 201 if created else 200)
+        return _started(run, created, query, self.by)
+
+
+class DirectRuns(TenantView):
+    @operation("runs_start_direct", {201: RunRecord, 200: RunRecord}, headers=[IDEMPOTENCY_KEY, END_USER])
+    def post(self, name: str, tool: str, body: starting.DirectRun, query: WaitQuery) -> HttpResponse:
+        """Run one of a capsule's tools, with no model, through the same gate."""
+        run, created = starting.start_direct(
+            name, tool, body, idempotency_key=self.header("Idempotency-Key"), by=self.by
+        )
+        return _started(run, created, query, self.by)
 
 
 class OneRun(TenantView):
@@ -109,3 +127,25 @@ class CallReconcile(TenantView):
         """Say what became of a call whose outcome is unknown."""
         steering.reconcile_call(run, call, body, by=self.by)
         return records.calls(access.visible_calls(by=self.by).filter(id=call), by=self.by)[0]
+
+
+class CallUndo(TenantView):
+    @operation("runs_undo", {201: RunRecord}, headers=[END_USER])
+    def post(self, run: str, call: str, body: undoing.Undo, query: WaitQuery) -> HttpResponse:
+        """Start a run that undoes a completed call, with the tool that its `rollback` names."""
+        return _started(undoing.undo_call(run, call, body, by=self.by), True, query, self.by)
+
+
+class Calls(TenantView):
+    @operation("calls_list", {200: page_of(CallRecord)}, headers=[END_USER])
+    def get(self, query: CallsQuery) -> Page:
+        """List the calls of all runs, newest first."""
+        filters = query.filters(state="state", run__capsule__name="capsule", tool="tool")
+        return page(
+            self.request, query, access.visible_calls(by=self.by).filter(**filters), partial(records.calls, by=self.by)
+        )
+
+
+def _started(run: Run, created: bool, query: WaitQuery, by: Principal) -> HttpResponse:
+    following.wait_for_rest(run.id, query.wait)
+    return respond(records.run(run.id, by=by), 201 if created else 200)

@@ -85,6 +85,16 @@ def link(email: str) -> None:
     print(signin.make_link(email))
 
 
+@member.command()
+def reset_second_factor(email: str) -> None:
+    """Remove the second factor of someone who has lost it, and sign them out everywhere."""
+    start_django()
+    from agents.administration import tenancy
+
+    tenancy.reset_second_factor(email)
+    print(f"{email} has no second factor or password now. Give them a link with `controlplane member link`.")
+
+
 @key.command("create")
 def create_key(
     slug: Slug,

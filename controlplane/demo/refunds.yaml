@@ -30,7 +30,7 @@ tools:
       required: [order_id, amount]
     permissions: [write, external-side-effect]
     risk: high
-    summary: Refund {amount} on order {order_id}
+    summary: Refund {amount:money USD} on order {order_id}
 policy:
   mode: supervised
   rules:

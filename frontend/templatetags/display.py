@@ -1,10 +1,11 @@
 """Filters for showing what users, models and tools wrote. Each returns plain text, which Django then escapes."""
 
 import json
-import unicodedata
 from typing import Any
 
 from django import template
+
+from tenants.hidden import spell_out
 
 register = template.Library()
 
@@ -18,16 +19,19 @@ _TONES = {
 
 @register.filter
 def visible(text: Any) -> str:
-    """Spell out characters that are invisible or that reorder their neighbours: approvers must see what is there."""
-    return "".join(
-        f"\\u{{{ord(c):04x}}}" if unicodedata.category(c) in ("Cc", "Cf", "Zl", "Zp") and c not in "\n\t" else c
-        for c in str(text)
-    )
+    return spell_out(str(text))
 
 
 @register.filter
 def pretty(value: Any) -> str:
     return visible(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+
+
+@register.filter
+def editable(value: Any) -> str:
+    """JSON that reads back as it was, with hidden characters as escapes."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return text if spell_out(text) == text else json.dumps(value, indent=2)
 
 
 @register.filter

@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("slug", models.CharField(max_length=64, unique=True)),
                 ("egress_allow", models.JSONField(default=list)),
+                ("epoch", models.CharField(blank=True, max_length=40)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
@@ -88,6 +89,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=128)),
                 ("ciphertext", models.TextField()),
                 ("hosts", models.JSONField()),
+                ("capsules", models.JSONField(default=list)),
                 ("updated_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "tenant",
@@ -111,6 +113,30 @@ class Migration(migrations.Migration):
                     "user",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Group",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=64)),
+                (
+                    "people",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="tenant_group", to="auth.group"
                     ),
                 ),
                 (
@@ -164,6 +190,7 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=255)),
                 ("role", models.CharField(max_length=16)),
                 ("hash", models.CharField(max_length=64, unique=True)),
+                ("capsules", models.JSONField(default=list)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
                 (
@@ -203,6 +230,10 @@ class Migration(migrations.Migration):
                 ),
                 name="member_role_known",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="group",
+            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="group_name_once"),
         ),
         migrations.AddConstraint(
             model_name="connection",

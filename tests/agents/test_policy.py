@@ -1,18 +1,25 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from agents.engine import schemas
 from agents.engine.conditions import ConditionError, compile_expression
-from agents.engine.policy import VARIABLES, judge
-from agents.spec.policy import Policy
+from agents.engine.policy import VARIABLES, Situation, judge
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import Policy, TenantPolicy
 from agents.spec.tools import HttpTool
 from tests.support.client import asks, refund
+
+pytestmark = pytest.mark.embedded
 
 MODES = ["supervised", "read-only", "deny-write", "locked-down", "allow-all"]
 
 
-def verdict(mode="supervised", rules=(), args=None, **tool):
+def verdict(mode="supervised", rules=(), args=None, above=(), calls=(), **tool):
     tool = HttpTool(name="pay", kind="http", url="https://shop.example/pay", **tool)
-    return judge(Policy(mode=mode, rules=rules), tool, args or {}, {"user": "u1", "metadata": {}})
+    capsule = CapsuleSpec(name="shop", policy=Policy(mode=mode, rules=rules))
+    run = Situation(now=datetime(2026, 3, 1, 23, 30, tzinfo=UTC), user="u1", calls=calls)
+    return judge(capsule, TenantPolicy(rules=above), tool, args or {}, run)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +52,40 @@ def test_deny_beats_review_which_beats_allow():
     assert verdict("allow-all", [deny | {"tool": "other*"}]).effect == "allow"
 
 
+def test_the_tenants_policy_only_tightens():
+    assert verdict(above=[{"effect": "allow"}], permissions=["write"]).effect == "review"
+    assert verdict("allow-all", [{"effect": "allow"}], above=[{"effect": "review"}]).effect == "review"
+    assert verdict("allow-all", above=[{"effect": "deny", "when": "false"}]).effect == "allow"
+
+
+@pytest.mark.parametrize(
+    ("field", "matching", "other"),
+    [
+        ("tool", ["x", "p*"], "pa"),
+        ("capsule", "sh*", "bank"),
+        ("permission", "write", "read"),
+        ("risk", ["high", "critical"], "low"),
+        ("labels", "money", "email"),
+    ],
+)
+def test_what_a_rule_matches_on(field, matching, other):
+    tool = {"permissions": ["write"], "risk": "high", "labels": ["money", "eu"]}
+    effects = [verdict("allow-all", above=[{field: v, "effect": "deny"}], **tool).effect for v in (matching, other)]
+    assert effects == ["deny", "allow"]
+
+
+def test_a_total_is_decimal_and_counts_what_may_have_had_an_effect():
+    def effect(*calls):
+        calls = [{"tool": "pay", "args": {"n": n}, "state": state} for n, state in calls]
+        return verdict(
+            "allow-all", [{"when": "total('pay', 'n') + args.n > 0.3", "effect": "deny"}], {"n": 0.1}, calls=calls
+        ).effect
+
+    assert effect((0.1, "completed"), ("0.1", "pending"), (9, "failed")) == "allow"
+    assert effect((0.1, "completed"), (0.11, "unknown")) == "deny"
+    assert effect((-5, "completed")) == effect((None, "completed")) == "deny"
+
+
 def test_every_matching_review_rule_must_be_satisfied():
     found = verdict(rules=[{"effect": "review", "quorum": 2}, {"effect": "review", "four_eyes": True}])
     assert [(need.quorum, need.four_eyes) for need in found.requirements] == [(2, False), (1, True)]
@@ -72,6 +113,8 @@ def test_a_condition_that_cannot_be_evaluated_denies_and_says_why(when, why):
         "args.count / 2 == 2.5",
         "args.price * args.count > 97",
         "args.count % 2 == 1",
+        "0.1 + 0.2 == 0.3 && 1 - -args.count * 2 == 11",
+        "time.hour == 23 && time.weekday == 7 && time.date == '2026-03-01'",
         "size(args.items) * args.price == 39",
         "args.items[size(args.items) - 1] + 0.5 == 4.5",
         "args.items.all(i, i * 0.5 < 3) && args.count - 1 in [4]",
@@ -136,5 +179,8 @@ def test_each_verdict_is_recorded_with_its_reason_and_the_model_hears_of_a_denia
     run = api.start(metadata={"cap": 1000})
     assert run["output"] == "Denied by policy. Rule 2 (args.amount > metadata.cap) denies this call: Ask finance."
     allowed = api.events(run, "tool.judged")[0]["data"]
-    assert allowed["rules"] == [{"rule": 0, "result": "matched"}, {"rule": 1, "result": "unmatched"}]
+    assert [(r["rule"], r["result"], r["decisive"]) for r in allowed["rules"]] == [
+        (0, "matched", True),
+        (1, "unmatched", False),
+    ]
     assert [effect.json["amount"] for effect in target.effects] == [20]

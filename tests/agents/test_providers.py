@@ -8,6 +8,8 @@ from tests.support.client import ALLOW_ALL
 from tests.support.target import Answer
 from tests.support.wire import Think, Use, chunk, stream
 
+pytestmark = pytest.mark.embedded
+
 KEY = "sk-the-tenants-own-key"
 REFUND = Use("refund", {"order_id": "7", "amount": 50})
 FORMATS = {"openai-compatible": wire.chat, "openai": wire.responses, "anthropic": wire.messages}

@@ -1,6 +1,6 @@
 import pytest
 
-from agents.engine.chat import MAX_RECOVERIES
+from agents.engine.loop import MAX_RECOVERIES
 from agents.engine.state import State
 from agents.models import Run
 from agents.runner import driving, leases

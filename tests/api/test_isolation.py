@@ -10,27 +10,27 @@ from frontend.consumers import socket_urls
 from tenants.models import TenantOwned
 from tenants.scope import tenant_scope
 from tests.support.client import ALLOW_ALL, Api, asks, at_once, refund
-from tests.support.routes import OPERATIONS, PREFIX, TENANT_ROUTES, furnish
+from tests.support.routes import OPERATIONS, PREFIX, TENANT_ROUTES, furnish, try_all
 
 SOCKETS = [str(url.pattern) for url in socket_urls if str(url.pattern)]
 
 
-@pytest.mark.parametrize("route", TENANT_ROUTES, ids=str)
-def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target, route):
+def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target, subtests):
     things, outsider = furnish(api, target), new_tenant()
     before = api.list("ledger/entries")
-
-    assert route.send(api.using(outsider.key), things).status_code == 404
-    assert route.send(api.using("cpk_unknown"), things).status_code == 401
-    assert route.send(api, things, headers={"Authorization": ""}).status_code == 401
-    at_home = route.send(outsider, things)
-    if route.parameters:
-        assert at_home.status_code == 404
-    elif route.method == "GET":
-        assert not [value for value in things.values() if isinstance(value, str) and value in at_home.text]
+    # Reads go first, so that what the outsider makes at home is not taken for a leak.
+    for route in sorted(TENANT_ROUTES, key=lambda route: route.method != "GET"):
+        with subtests.test(route.name):
+            assert route.send(api.using(outsider.key), things).status_code == 404
+            assert route.send(api.using("cpk_unknown"), things).status_code == 401
+            assert route.send(api, things, headers={"Authorization": ""}).status_code == 401
+            at_home = route.send(outsider, things)
+            if route.parameters:
+                assert at_home.status_code == 404
+            elif route.method == "GET":
+                assert not [value for value in things.values() if isinstance(value, str) and value in at_home.text]
     assert api.list("ledger/entries") == before
-
-    assert route.send(api, things).is_success, "the same request must work for the tenant's owner"
+    assert {name for name, status in try_all(api, things).items() if status >= 300} == set(), "they work for the owner"
 
 
 def test_only_these_routes_are_outside_a_tenant():

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.client import asks, refund
-from tests.support.routes import TENANT_ROUTES, furnish
+from tests.support.routes import TENANT_ROUTES, furnish, try_all
 
 READERS = "developer approver auditor viewer"
 # Besides owners and admins, who may use everything.
@@ -11,28 +11,24 @@ ALLOWED = {
     **dict.fromkeys(
         ["capsules_list", "capsules_read", "capsules_versions", "capsules_read_version"], f"{READERS} caller"
     ),
-    **dict.fromkeys(["runs_list", "approvals_list"], f"{READERS} caller"),
+    **dict.fromkeys(["runs_list", "approvals_list", "calls_list", "stops_list"], f"{READERS} caller"),
     **dict.fromkeys(["runs_read", "runs_events", "runs_calls", "approvals_read", "keys_list", "keys_create"], READERS),
     **dict.fromkeys(
         ["capsules_publish", "capsules_activate", "runs_cancel", "secrets_list", "connections_list"], "developer"
     ),
     **dict.fromkeys(["approvals_decide", "approvals_make_token", "runs_reconcile"], "approver"),
-    "runs_start": "developer caller",
-    "ledger_entries": "auditor",
+    **dict.fromkeys(["runs_start", "runs_start_direct"], "developer caller"),
+    **dict.fromkeys(["runs_undo", "capsules_grants"], "developer"),
+    "approvals_tokens": "approver",
+    **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),
+    **dict.fromkeys(["budgets_list", "usage_report", "groups_list"], "developer auditor"),
+    **dict.fromkeys(["ledger_entries", "budgets_use"], "auditor"),
 }
 
 
 @pytest.mark.parametrize("role", ["admin", "developer", "approver", "auditor", "caller", "viewer"])
 def test_each_role_against_each_route(api, target, role):
-    things, member = furnish(api, target), api.member(role)
-    # Whatever ends or removes a thing goes last, so that the others still find it.
-    order = {"runs_cancel": 2, "approvals_decide": 1}
-    routes = sorted(TENANT_ROUTES, key=lambda route: order.get(route.name, route.method == "DELETE"))
-    statuses = {}
-    for route in routes:
-        if route.name == "runs_cancel":
-            things["run"] = api.start()["id"]
-        statuses[route.name] = route.send(member, things).status_code
+    statuses = try_all(api.member(role), furnish(api, target))
     expected = {name for name in statuses if role == "admin" or role in ALLOWED.get(name, "").split()}
     assert {name for name, status in statuses.items() if status < 300} == expected
     assert {status for name, status in statuses.items() if name not in expected} <= {403, 404}
@@ -42,9 +38,16 @@ def test_each_role_against_each_route(api, target, role):
 def test_a_role_without_content_sees_none_on_any_route(api, target, role):
     api.deploy(target, asks(refund(order_id="MARKER")), {"text": "MARKER"}, instructions="MARKER")
     run = api.start(input="MARKER", title="MARKER", user="MARKER", source="MARKER", metadata={"a": "MARKER"})
-    api.decide(api.approval(run), "deny", note="MARKER")
+    approval = api.decide(api.approval(run), "deny", note="MARKER")
     api.settle(run)
-    paths = ["runs", "approvals", "capsules/refunds", *(f"runs/{run['id']}{end}" for end in ("", "/calls", "/events"))]
+    paths = [
+        "runs",
+        "calls",
+        "approvals",
+        f"approvals/{approval['id']}",
+        "capsules/refunds",
+        *(f"runs/{run['id']}{end}" for end in ("", "/calls", "/events")),
+    ]
     member = api.member(role)
     for path in paths:
         assert "MARKER" in json.dumps(api.get(path))

@@ -1,9 +1,16 @@
+import base64
+import time
+
 import pytest
+from allauth.mfa.models import Authenticator
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from tests.support.client import ALLOW_ALL, asks, http, refund
+from agents.administration import tenancy
+from tests.support.client import ALLOW_ALL, asks, http, refund, review
 from tests.support.target import Answer
 
 
@@ -132,3 +139,42 @@ def test_another_site_cannot_use_a_session(page, api, waiting):
 def test_the_api_docs_list_the_routes(page, service):
     page.goto(f"{service}/api/docs")
     expect(page.get_by_text("Start a run", exact=True)).to_be_visible()
+
+
+def test_an_approver_edits_the_arguments_on_the_requests_own_page(page, api, target, waiting):
+    page.goto(api.sign_in_link())
+    page.get_by_role("link", name="Details and edit").click()
+    page.get_by_label("Arguments to approve").fill('{"order_id": "7", "amount": 5}')
+    press(page, "Approve")
+    expect(page.get_by_role("heading", name="Refund 5 on order 7")).to_be_visible()
+    api.settle(waiting)
+    assert target.effects[0].json["amount"] == 5
+
+
+def test_a_second_factor_is_set_up_asked_for_at_sign_in_and_then_decides(page, api, target):
+    api.deploy(target, asks(refund()), policy=review(second_factor=True))
+    run = api.start()
+    page.goto(api.sign_in_link())
+    press(page, "Approve")
+    expect(page.get_by_role("status").filter(has_text="after signing in with a second factor")).to_be_visible()
+
+    page.goto(f"{api.url}/account/second-factor/totp/activate/")
+    secret = page.get_by_label("Authenticator secret").input_value()
+    codes = TOTP(base64.b32decode(secret), 6, SHA1(), 30)
+    page.get_by_label("Authenticator code").fill(codes.generate(time.time()).decode())
+    press(page, "Activate")
+    assert secret not in str(Authenticator.objects.get(user__email=api.email, type="totp").data)
+
+    page.goto(api.sign_in_link())
+    page.get_by_label("Code").fill(codes.generate(time.time() + 30).decode())
+    press(page, "Sign In")
+    press(page, "Approve")
+    assert api.until(run, "completed")
+    assert len(target.effects) == 1
+
+    tenancy.reset_second_factor(api.email)
+    page.reload()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.goto(api.sign_in_link())
+    expect(page.get_by_text("Nothing needs a person")).to_be_visible()
+    assert api.list("ledger/entries", kind="member.second_factor_reset")

@@ -7,10 +7,12 @@ import pytest
 
 from tests.support.client import http
 from tests.support.processes import environment, run
+from tests.support.waiting import eventually
 
 PRODUCTION = {"DATABASE_URL": "postgres://nobody@127.0.0.1/none", "REDIS_URL": "redis://127.0.0.1"}
 
 
+@pytest.mark.once
 def test_the_operator_makes_members_keys_and_allowances(installation):
     api = installation.boot()
     link = installation.run("member", "add", "acme", "Approver@Example.com", "--role", "approver").split()[-1]
@@ -25,6 +27,7 @@ def test_the_operator_makes_members_keys_and_allowances(installation):
     assert api.list("ledger/entries", kind="egress.allowed")[0]["actor"] == "operator"
 
 
+@pytest.mark.embedded
 def test_the_embedded_data_folder_is_private_and_a_newer_one_is_refused(tmp_path):
     env, data = environment(tmp_path), tmp_path / "data"
     run(["migrate"], env)
@@ -35,6 +38,7 @@ def test_the_embedded_data_folder_is_private_and_a_newer_one_is_refused(tmp_path
     assert "newer release" in run(["serve", "--port", "0"], env, expect=1)
 
 
+@pytest.mark.embedded
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
@@ -48,3 +52,16 @@ def test_a_bad_setting_is_named(tmp_path, variables, message):
     error = run(["migrate"], environment(tmp_path, **variables), expect=1)
     assert message in error
     assert "hunter2" not in error
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("by_smtp", [True, False])
+def test_email_goes_to_the_operators_server_or_else_the_console(installation, target, mailbox, by_smtp):
+    installation.env["CONTROLPLANE_SMTP_URL"] = f"smtp://127.0.0.1:{mailbox.port}" if by_smtp else ""
+    api = installation.boot()
+    api.post("channels", {"name": "approvers", "kind": "email"})
+    api.deploy(target)
+    api.pay(50)
+    eventually(lambda: api.list("deliveries", status="delivered"))
+    printed = "Approval needed: Refund 50" in (installation.folder / "serve.log").read_text()
+    assert (len(mailbox.of("owner@example.com")), printed) == (int(by_smtp), not by_smtp)

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.client import ALLOW_ALL, asks, get_order, http, refund
+from tests.support.target import Answer
 from tests.support.waiting import eventually
 from tests.support.wire import Use
 
@@ -29,6 +30,7 @@ def test_a_kill_during_a_write_makes_one_effect_and_waits_for_a_person(installat
     assert len(target.effects) == 1
 
 
+@pytest.mark.once
 def test_after_a_kill_during_a_read_or_a_model_call_the_run_completes_by_itself(installation, api, target, model):
     model.replies = [[Use("get_order", {"order_id": "7"})], ["Done."]]
     model.will_hold()
@@ -132,3 +134,18 @@ def test_runs_finish_once_when_redis_and_postgres_restart(installation, api, tar
     eventually(lambda: http.get(f"{api.url}/readyz").is_success)
     assert api.settle(run)["status"] == "completed"
     assert len(target.effects) == 1
+
+
+def test_after_a_kill_a_budget_still_holds_the_amount_and_a_probe_says_no_only_past_the_deadline(
+    installation, api, target
+):
+    target.usual = lambda request: Answer({"found": False})
+    probe = {"url": f"{target.url}/find", "succeeded": "body.found", "not_executed": "!body.found"}
+    api.deploy(target, policy=ALLOW_ALL, refund={"recovery": "probe", "probe": probe, "timeout_seconds": 3600})
+    api.post("budgets", {"name": "cap", "limit": 100, "period": "month", "tool": "refund", "sum": "amount"})
+    target.will_hold()
+    run = api.pay(70, wait=0)
+    target.wait_for(1)
+    installation.crash_worker()
+    assert api.until_seen(run, "tool.aside_finished")[0]["data"]["retry_in_ms"] > 3_000_000
+    assert (api.pay(31)["status"], len(target.effects)) == ("failed", 1)

@@ -15,12 +15,12 @@ def blocks(page, language):
 
 
 @pytest.mark.embedded
-def test_the_first_agent(installation, target):
+def test_the_first_agent(empty_installation, target):
     need("jq"), need("curl")
-    installation.start("serve")
+    empty_installation.start("serve")
     script = "\n".join(blocks("docs/first-agent.md", "sh"))
-    script = script.replace("127.0.0.1:9000", target.address).replace("http://127.0.0.1:8000", installation.url)
-    env = installation.env | {
+    script = script.replace("127.0.0.1:9000", target.address).replace("http://127.0.0.1:8000", empty_installation.url)
+    env = empty_installation.env | {
         "PATH": f"{os.path.dirname(COMMAND)}:{os.environ['PATH']}",
         "CONTROLPLANE_EGRESS_ALLOW": "",
     }

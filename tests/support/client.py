@@ -60,6 +60,16 @@ class Api:
     def start(self, wait=60, **fields):
         return self.post(f"runs?wait={wait}", {"capsule": "refunds", "input": "Refund order 7.", **fields})
 
+    def call(self, tool="refund", wait=60, expect=201, **fields):
+        """A direct run."""
+        return self.post(f"capsules/refunds/tools/{tool}/runs?wait={wait}", fields, expect=expect)
+
+    def pay(self, amount, **fields):
+        return self.call(arguments={"order_id": "7", "amount": amount}, **fields)
+
+    def grant(self, *grants, restricted=False):
+        return self.ask("PUT", "capsules/refunds/grants", {"restricted": restricted, "grants": grants})
+
     def settle(self, run):
         return self.get(f"runs/{run['id']}?wait=60")
 
@@ -71,6 +81,12 @@ class Api:
 
     def events(self, run, kind=None):
         return [event for event in self.list(f"runs/{run['id']}/events") if kind in (None, event["kind"])]
+
+    def until_seen(self, run, kind, count=1):
+        return eventually(lambda: len(found := self.events(run, kind)) >= count and found)
+
+    def stream(self, path, headers):
+        return http.stream("GET", self.base + path, headers=self.headers | headers)
 
     def kinds(self, run):
         return [event["kind"] for event in self.events(run)]
@@ -142,3 +158,16 @@ def at_once(*jobs):
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         return list(pool.map(run, jobs))
+
+
+def review(**rule):
+    return {"rules": [{"tool": "refund", "effect": "review", **rule}]}
+
+
+def token_for(api, approval, **fields):
+    return api.post(f"approvals/{approval['id']}/tokens", fields, expect=201)
+
+
+def redeem(api, token, decision="approve", **fields):
+    body = {"token": token["token"], "decision": decision, **fields}
+    return http.post(f"{api.url}/api/v1/approval-decisions", json=body)

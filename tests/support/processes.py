@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -44,7 +45,9 @@ def running(command, env, log, cwd=None):
 
 
 class Installation(ExitStack):
-    def __init__(self, folder, postgres):
+    """`like` is another one, whose database this one starts with a copy of."""
+
+    def __init__(self, folder, postgres, like=None):
         super().__init__()
         self.folder, self.postgres, self.port = folder, postgres, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -54,21 +57,25 @@ class Installation(ExitStack):
             CONTROLPLANE_EGRESS_ALLOW="127.0.0.1",
             CONTROLPLANE_PUBLIC_URL=self.url,
         )
-        self.processes = {}
+        self.processes, self.owner = {}, like and like.owner
         # Embedded, the one process is also the worker.
         self.worker = "worker" if postgres else "serve"
         if postgres:
             self.redis = self.enter_context(closing(Redis()))
-            self.env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": self.redis.url}
+            self.env |= {"DATABASE_URL": postgres.new_database(*[like.env["DATABASE_URL"]] if like else [])}
+            self.env |= {"REDIS_URL": self.redis.url}
             self.env |= {"CONTROLPLANE_SECRET_KEY": "k" * 40}
+        elif like:
+            shutil.copytree(like.folder / "data", folder / "data")
 
     def boot(self):
-        """Start everything, and return a new tenant's API."""
-        if self.postgres:
-            self.run("migrate")
-        made = json.loads(self.run("tenant", "create", "acme", "--owner", "owner@example.com", "--json"))
+        """Start everything, and return the tenant's API."""
         self.start_all()
-        return Api(self.url, made["tenant"], made["api_key"])
+        return Api(self.url, self.owner["tenant"], self.owner["api_key"])
+
+    def set_up(self):
+        self.run("migrate")
+        self.owner = json.loads(self.run("tenant", "create", "acme", "--owner", "owner@example.com", "--json"))
 
     def run(self, *arguments, expect=0):
         return run(arguments, self.env, expect)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drf_spectacular.generators import SchemaGenerator
 
-from tests.support.client import asks, refund
+from tests.support.client import asks, refund, token_for
 from tests.support.target import Answer
 
 PREFIX = "/api/v1/tenants/{slug}/"
@@ -19,6 +19,16 @@ BODIES = {
     "runs_reconcile": {"outcome": "failed", "evidence": "Checked."},
     "approvals_decide": {"decision": "deny"},
     "approvals_make_token": {},
+    "capsules_set_grants": {"grants": []},
+    "runs_start_direct": {"arguments": {"order_id": "7"}},
+    "runs_undo": {},
+    "policy_publish": {"rules": []},
+    "policy_explain": {"capsule": "refunds", "tool": "get_order", "arguments": {"order_id": "7"}},
+    "stops_place": {"capsule": "refunds", "tool": "get_order", "reason": "A drill."},
+    "budgets_store": {"name": "b", "limit": "5", "period": "day", "tool": "x", "sum": "amount"},
+    "channels_store": {"name": "callbacks", "kind": "callback", "events": "run.*", "include": ["output"]},
+    "deliveries_retry": {},
+    "groups_store": {"name": "g", "members": []},
     "members_add": {"email": "new@example.com", "role": "viewer"},
     "members_change_role": {"role": "auditor"},
     "keys_create": {"name": "k", "role": "viewer"},
@@ -42,9 +52,8 @@ class Route:
         return re.findall(r"\{(\w+)\}", self.path)
 
     def url(self, things):
-        # A run's id and a call's must belong together, and `name` means something else in each collection.
-        named = {"name": things.get(self.path.split("/")[0]), **(things["held"] if "call" in self.parameters else {})}
-        return self.path.format(**things | named)
+        # `name` means something else in each collection, and some routes need a run in a state of their own.
+        return self.path.format(**things | {"name": things.get(self.path.split("/")[0])} | things.get(self.name, {}))
 
     def send(self, api, things, **options):
         options.setdefault("body", BODIES[self.name] if self.has_body else None)
@@ -59,24 +68,45 @@ TENANT_ROUTES = [
 ]
 
 
+def try_all(api, things):
+    """Each route's status. Whatever ends or removes a thing goes last, so that the others still find it."""
+    routes = sorted(
+        TENANT_ROUTES, key=lambda route: (route.method == "DELETE") + 2 * (route.name == "approvals_decide")
+    )
+    return {route.name: route.send(api, things).status_code for route in routes}
+
+
 def furnish(api, target):
     """Give a tenant one of everything, and return the ids and names."""
-    api.deploy(target, asks(refund()))
+    rollback = {"tool": "refund", "arguments": {"order_id": "args.order_id", "amount": "1"}}
+    api.deploy(target, asks(refund()), get_order={"rollback": rollback})
+    read = api.call("get_order", arguments={"order_id": "7"})
     target.will(Answer(status=500))
-    held = api.start()
+    held = api.pay(1)
     api.decide(api.approval(held))
     api.settle(held)
+    target.usual = lambda request: Answer(status=503 if request.path == "/hook" else 200)
+    api.post("channels", {"name": "spare", "kind": "webhook", "url": f"{target.url}/hook", "events": "run.created"})
     run = api.start()
+    approval = api.approval(run)
     api.post("secrets", {"name": "spare", "value": "v", "hosts": ["shop.example"]})
     api.post("connections", {"name": "spare", "provider": "openai", "api_key": "k"})
+    api.post("groups", {"name": "spare"})
+    api.post("budgets", BODIES["budgets_store"] | {"name": "spare"})
+    api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
     return {
+        **dict.fromkeys(["secrets", "connections", "groups", "budgets", "channels"], "spare"),
         "capsules": "refunds",
-        "secrets": "spare",
-        "connections": "spare",
+        "tool": "get_order",
         "number": 1,
         "run": run["id"],
-        "held": {"run": held["id"], "call": api.calls(held)[0]["id"]},
-        "approval": api.approval(run)["id"],
+        "runs_cancel": {"run": api.pay(1)["id"]},
+        "runs_reconcile": {"run": held["id"], "call": api.calls(held)[0]["id"]},
+        "runs_undo": {"run": read["id"], "call": api.calls(read)[0]["id"]},
+        "approval": approval["id"],
+        "token": token_for(api, approval)["id"],
+        "stop": api.post("stops", {"tool": "get_order"})["id"],
+        "delivery": api.list("deliveries")[0]["id"],
         "member": api.member("viewer").id,
         "key": api.post("keys", {"name": "spare", "role": "viewer"})["id"],
     }

@@ -46,9 +46,9 @@ class Postgres:
             cursor = connection.execute(statement)
             return cursor.fetchone() if cursor.description else None
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         name = next(self._names)
-        self.admin(f"CREATE DATABASE {name} OWNER controlplane")
+        self.admin(f"CREATE DATABASE {name} OWNER controlplane TEMPLATE {like.rpartition('/')[2]}")
         return f"postgres://controlplane@127.0.0.1:{self.port}/{name}"
 
 

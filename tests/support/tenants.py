@@ -1,6 +1,8 @@
 import secrets
 
 from agents.administration import keys, tenancy
+from approvals.models import Delivery
+from approvals.notifications import outbox
 from tenants import principals, signin
 from tenants.scope import tenant_scope
 from tests.support.client import Api
@@ -15,6 +17,11 @@ class Team(Api):
         self.tenant, key = tenancy.create_tenant(tenancy.NewTenant(slug=slug, owner=self.email))
         tenancy.set_allowed(slug, "127.0.0.1", allowed=True)
         super().__init__(url, slug, key)
+
+    def close(self):
+        """A retry must not reach whichever later test is given the same port."""
+        with self.scope():
+            outbox.cancel(Delivery.objects.all())
 
     def scope(self):
         return tenant_scope(self.tenant.id)

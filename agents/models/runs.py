@@ -1,33 +1,11 @@
-"""Capsules, and the rows that index runs' logs. The log is the truth; only the journal writes the indexes."""
+"""The rows that index runs' logs. The log is the truth; only the journal writes these."""
 
 from django.db import models
 
 from agents.engine.state import FINAL, RunStatus
+from agents.models.capsules import Capsule, CapsuleVersion
 from approvals.models import Approval
 from tenants.models import ID_LENGTH, TenantObject
-
-
-class Capsule(TenantObject):
-    name = models.CharField(max_length=64)
-    active = models.ForeignKey("CapsuleVersion", models.PROTECT, null=True, related_name="+", db_index=False)
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="capsule_name_once"),)
-
-
-class CapsuleVersion(TenantObject):
-    """Triggers refuse to change or delete one."""
-
-    capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="versions", db_index=False)
-    number = models.PositiveIntegerField()
-    fingerprint = models.CharField(max_length=71)
-    format = models.PositiveSmallIntegerField()
-    # JSON as text: jsonb would reorder a schema's properties and rewrite its numbers.
-    document = models.TextField()
-    published_by = models.CharField(max_length=ID_LENGTH)
-
-    class Meta:
-        constraints = (models.UniqueConstraint(fields=["capsule", "number"], name="version_number_once"),)
 
 
 class Run(TenantObject):
@@ -42,6 +20,8 @@ class Run(TenantObject):
     started_via = models.CharField(max_length=ID_LENGTH, blank=True)
     title = models.CharField(max_length=255, blank=True)
     priority = models.SmallIntegerField(default=0)
+    # Encrypted, and emptied when the run ends. It is in no entry.
+    context = models.TextField(blank=True)
 
     idempotency_key = models.CharField(max_length=255, blank=True)
     # `salt:hash` of the request that first used the key.
@@ -55,6 +35,7 @@ class Run(TenantObject):
     usage = models.JSONField(default=dict)
     # It has needed an approval or a reconciliation, which lets approvers read it.
     reviewed = models.BooleanField(default=False)
+    paused_by = models.CharField(max_length=ID_LENGTH, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
@@ -71,6 +52,7 @@ class Run(TenantObject):
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
+            models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
         )
         constraints = (
             models.UniqueConstraint(
@@ -98,7 +80,11 @@ class Call(TenantObject):
     state = models.CharField(max_length=12)
     verdict = models.CharField(max_length=8, blank=True)
     approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="call")
+    undone_by = models.ForeignKey(Run, models.PROTECT, null=True, related_name="+", db_index=False)
+    reply_seq = models.PositiveIntegerField(null=True)
     request_seq = models.PositiveIntegerField()
+    edit_seq = models.PositiveIntegerField(null=True)
+    dry_run_seq = models.PositiveIntegerField(null=True)
     verdict_seq = models.PositiveIntegerField(null=True)
     outcome_seq = models.PositiveIntegerField(null=True)
 

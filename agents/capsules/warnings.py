@@ -1,0 +1,92 @@
+"""What publication allows, and will probably not do what the author wants."""
+
+from collections.abc import Iterator, Sequence
+
+from agents import inforce
+from agents.capsules.checks import may_take
+from agents.engine import conditions, policy
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import Rule, TenantPolicy, matches
+from agents.spec.tools import HttpTool
+from approvals.quorum import Audience
+from tenants.destinations import host_listed, host_of
+from tenants.errors import Fault, suggestion
+from tenants.models import Connection, Group, Member, Secret, Tenant
+
+
+def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
+    if spec.model and not Connection.objects.filter(name=spec.model.connection).exists():
+        hint = suggestion(spec.model.connection, Connection.objects.values_list("name", flat=True))
+        yield Fault("/model/connection", f"There is no connection '{spec.model.connection}' yet.{hint}")
+    secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
+    for index, tool in enumerate(spec.tools):
+        found = [*_about_secrets(tool, spec.name, secrets), *_about_oversight(tool, spec, inforce.of(tenant).policy)]
+        yield from (Fault(f"/tools/{index}", detail) for detail in (*found, *_strangers(tool.restricted_to)))
+    for index, rule in enumerate(spec.policy.rules):
+        yield from (Fault(f"/policy/rules/{index}/when", detail) for detail in _undeclared_reads(rule, spec))
+    yield from _about_approvers(spec.policy.rules, "/policy", tenant)
+    if spec.policy.expiry.remind_every_seconds and not _is_heard("approval.reminded", tenant):
+        yield Fault("/policy/expiry", "No channel carries reminders yet. An admin can add one.")
+
+
+def of_tenant_policy(above: TenantPolicy, tenant: Tenant) -> Iterator[Fault]:
+    for index in (index for index, rule in enumerate(above.rules) if rule.effect == "allow"):
+        yield Fault(f"/rules/{index}/effect", "The tenant's policy can only tighten, so this rule allows nothing.")
+    yield from _about_approvers(above.rules, "", tenant)
+
+
+def _about_secrets(tool: HttpTool, capsule: str, secrets: dict[str, Secret]) -> Iterator[str]:
+    for name in tool.secrets:
+        if name not in secrets:
+            yield f"There is no secret '{name}' yet.{suggestion(name, secrets)}"
+        elif not host_listed(tool.url, secrets[name].hosts):
+            yield f"The secret '{name}' may not be sent to {host_of(tool.url)}."
+        elif secrets[name].capsules and capsule not in secrets[name].capsules:
+            yield f"The secret '{name}' is not for this capsule."
+
+
+def _about_oversight(tool: HttpTool, spec: CapsuleSpec, above: TenantPolicy) -> Iterator[str]:
+    if not tool.permissions:
+        yield f"{tool.name} declares no permissions, so policy cannot tell what it does."
+    if not (tool.writes or tool.risk == "critical") or tool.requires_approval:
+        return
+    own = [rule for rule in spec.policy.rules if rule.covers(spec.name, tool)]
+    rules = [*own, *(rule for rule in above.rules if rule.covers(spec.name, tool))]
+    if any(rule.effect == "review" or (rule.effect == "deny" and not rule.when) for rule in rules):
+        return
+    always_allowed = spec.policy.mode == "supervised" and any(r.effect == "allow" and not r.when for r in own)
+    by_mode = policy.mode_opinion(spec.policy.mode, tool)
+    if by_mode.effect == "review" and not always_allowed:
+        return
+    consequence = "It runs with no person." if always_allowed or by_mode.effect == "allow" else by_mode.reason
+    yield f"{tool.name} {'writes' if tool.writes else 'is of critical risk'}, and no rule reviews it. {consequence}"
+
+
+def _undeclared_reads(rule: Rule, spec: CapsuleSpec) -> Iterator[str]:
+    for tool in filter(None, map(spec.tool, rule.tool if rule.when else ())):
+        for name in sorted(n for n in conditions.fields_read(str(rule.when), "args") if not may_take(tool, n)):
+            hint = suggestion(name, tool.input_schema.get("properties", {}))
+            yield f"{tool.name} has no argument '{name}', so this rule will deny.{hint}"
+
+
+def _about_approvers(rules: Sequence[Rule], place: str, tenant: Tenant) -> Iterator[Fault]:
+    for index, rule in enumerate(rules):
+        found = [*_strangers(rule.approvers), *_strangers(rule.escalate.to if rule.escalate else None)]
+        if rule.escalate and not _is_heard("approval.escalated", tenant):
+            found.append("No channel carries escalations yet. An admin can add one.")
+        if rule.expiry and rule.expiry.remind_every_seconds and not _is_heard("approval.reminded", tenant):
+            found.append("No channel carries reminders yet. An admin can add one.")
+        yield from (Fault(f"{place}/rules/{index}", detail) for detail in found)
+
+
+def _strangers(audience: Audience | None) -> Iterator[str]:
+    for name in audience.groups if audience else ():
+        if not Group.objects.filter(name=name).exists():
+            yield f"There is no group '{name}' yet.{suggestion(name, Group.objects.values_list('name', flat=True))}"
+    for email in audience.members if audience else ():
+        if not Member.objects.filter(user__email=email).exists():
+            yield f"{email} is not a member yet."
+
+
+def _is_heard(event: str, tenant: Tenant) -> bool:
+    return any(matches(event, tuple(channel.events)) for channel in inforce.of(tenant).channels)

@@ -1,0 +1,49 @@
+"""Whether arguments fit a tool, whoever wrote them."""
+
+from typing import Any
+
+from agents.engine import schemas
+from agents.spec.tools import HttpTool
+from tenants.errors import Fault, Invalid, pointer
+
+ROLLBACK_VARIABLES = frozenset({"args", "output", "idempotency_key"})
+
+
+def with_fixed(tool: HttpTool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Policy and approvers must see what will be sent, and a fixed value wins."""
+    return {name: tool.fixed.get(name, value) for name, value in arguments.items()}
+
+
+def checked(tool: HttpTool, given: dict[str, Any]) -> dict[str, Any]:
+    """Arguments that a person or a program sent as `arguments`, as they will be used."""
+    arguments = with_fixed(tool, given)
+    if found := faults(tool, arguments):
+        raise Invalid(*(Fault(f"/arguments{fault.pointer}", fault.detail) for fault in found))
+    return arguments
+
+
+def faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
+    return schemas.violations(tool.input_schema, arguments) or request_faults(tool, arguments)
+
+
+def request_faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
+    """What would let an argument change the request beyond its own place in it."""
+    taken = [*tool.fixed, *(name for name, _ in tool.own_query if not tool.has_body)]
+    return [
+        *(
+            Fault(pointer([name]), "a part of the URL must be text or a number, and not empty, '.' or '..'")
+            for name in tool.path_arguments
+            if not isinstance(value := arguments.get(name), str | int | float) or value in ("", ".", "..")
+        ),
+        *(
+            Fault(pointer([name]), "this value is set by the tool")
+            for name in arguments
+            if name not in tool.path_arguments and name not in tool.fixed
+            if any(_same_field(name, other) for other in taken)
+        ),
+    ]
+
+
+def _same_field(one: str, other: str) -> bool:
+    """In a form or a query, `a[b]` is a part of `a`."""
+    return one == other or one.startswith(f"{other}[") or other.startswith(f"{one}[")

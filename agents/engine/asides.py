@@ -1,0 +1,80 @@
+"""Requests about a call: the dry run that approvers see, and the probe that settles an unknown outcome."""
+
+from datetime import timedelta
+from typing import Any
+
+from agents.engine import arguments, policy
+from agents.engine import events as e
+from agents.engine.calls import Call
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.engine.results import ToolResult
+from agents.engine.situations import situation
+from agents.engine.state import State
+from agents.engine.steps import Context, Record, Send, Step
+from agents.spec.tools import Probe, Purpose
+
+PROBE_VARIABLES = frozenset({"status", "body", "args", "idempotency_key"})
+FINDINGS: tuple[e.Reconciliation, ...] = ("succeeded", "not_executed", "failed")
+
+
+def begin(purpose: Purpose, call: Call, state: State, context: Context) -> Step:
+    tool = context.tool(call).aside(purpose)
+    values = {
+        name: value for name, value in call.arguments.items() if purpose == "dry_run" or name in tool.path_arguments
+    }
+    # The author says that it has no effect. The tenant's policy need not take their word for it.
+    run = situation(state, context, before=call)
+    objection = "" if tool.only_reads else policy.objection(context.capsule, context.standing.policy, tool, values, run)
+    if why_not := objection or "; ".join(map(str, arguments.request_faults(tool, values))):
+        skipped = e.AsideFinished(**call.about, purpose=purpose, output=f"It was not sent. {why_not}")
+        return Record([skipped, _hold(call)] if purpose == "probe" else [skipped])
+    # Under the call's own key, a target would answer the real call with this request's result.
+    key = f"{call.id}-{state.seq}"
+    return Send(e.AsideStarted(**call.about, purpose=purpose), tool.timeout_seconds, call, tool, values, key, True)
+
+
+def finish(
+    result: ToolResult | None, duration_ms: int, call: Call, intent: e.Recorded, context: Context
+) -> list[e.Event]:
+    assert isinstance(intent.event, e.AsideStarted)
+    fields: dict[str, Any] = {**call.about, "purpose": intent.event.purpose, "duration_ms": duration_ms}
+    if result is None or (call.edit_seq or 0) > intent.seq:
+        return [e.AsideDiscarded(**fields)]
+    fields |= {"status": result.status, "output": result.output}
+    tool = context.tool(call)
+    if intent.event.purpose == "dry_run" or tool.probe is None:
+        return [e.AsideFinished(**fields)]
+    if result.meaning in ("retry", "unknown"):
+        delay = tool.retries.delay_ms((call.probes or 0) + 1, result.retry_after)
+        return [e.AsideFinished(**fields, retry_in_ms=delay), *([_hold(call)] if delay is None else [])]
+    finding = _finding(tool.probe, result, call)
+    if finding in ("not_executed", "failed") and call.sendable_until and intent.at < call.sendable_until:
+        # The lost worker could still send, so only a probe made after its deadline can say no.
+        wait = max(call.sendable_until - context.now, timedelta()) // timedelta(milliseconds=1)
+        return [e.AsideFinished(**fields, retry_in_ms=wait + 1)]
+    return [e.AsideFinished(**fields), *(_settle(finding, result, call, context) if finding else [_hold(call)])]
+
+
+def _finding(probe: Probe, result: ToolResult, call: Call) -> e.Reconciliation | None:
+    """The one condition that holds. None, several, or an error is an unclear answer."""
+    if result.status is None or result.truncated:
+        return None
+    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": call.id}
+    conditions = {finding: source for finding in FINDINGS if (source := getattr(probe, finding))}
+    try:
+        found = [f for f, source in conditions.items() if compile_expression(source, PROBE_VARIABLES).holds(variables)]
+    except ConditionError:
+        return None
+    return found[0] if len(found) == 1 else None
+
+
+def _settle(finding: e.Reconciliation, result: ToolResult, call: Call, context: Context) -> list[e.Event]:
+    output = {"note": f"The call's answer was lost. A probe found: {finding}.", "probe": result.body}
+    settled = e.ToolReconciled(**call.about, outcome=finding, by_probe=True, output=output)
+    if finding == "not_executed" and call.failures > context.tool(call).retries.count:
+        return [settled, e.ToolFailed(**call.about, code="not_executed", output="No attempt took effect.")]
+    return [settled]
+
+
+def _hold(call: Call) -> e.ToolUnresolved:
+    return e.ToolUnresolved(**call.about, code="probe_unclear", output="The probe did not say whether it took effect.")

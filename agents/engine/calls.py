@@ -1,0 +1,156 @@
+"""One tool call's state: the fold of the entries about it."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from agents.engine import events as e
+
+
+class CallState(StrEnum):
+    PENDING = "pending"
+    DENIED = "denied"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    CANCELLED = "cancelled"
+
+
+NO_EFFECT = frozenset({CallState.DENIED, CallState.FAILED, CallState.CANCELLED})
+
+
+@dataclass(frozen=True)
+class Review:
+    """One revision of a request for approval."""
+
+    request: e.ApprovalRequested
+    opened_at: datetime
+    reminded_at: datetime
+    votes: tuple[tuple[str, e.ApprovalVoted], ...] = ()
+    reminders: int = 0
+    escalated: frozenset[int] = frozenset()
+    closed_by: e.ApprovalDecided | e.ApprovalCancelled | e.ApprovalExpired | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    request: e.ToolRequested
+    request_seq: int
+    state: CallState = CallState.PENDING
+    edit: e.ToolEdited | None = None
+    edit_seq: int | None = None
+    blocked: e.GuardrailTriggered | None = None
+    verdict: e.ToolJudged | None = None
+    verdict_seq: int | None = None
+    dry_run_seq: int | None = None
+    review: Review | None = None
+    """The review of the current verdict and arguments, once it is requested."""
+    last_request: e.ApprovalRequested | None = None
+    intent: e.ToolStarted | None = None
+    first_sent_at: datetime | None = None
+    outcome: e.ToolOutcome | None = None
+    outcome_seq: int | None = None
+    failures: int = 0
+    may_have_run: bool = False
+    """An earlier attempt ended with its outcome unknown."""
+    sendable_until: datetime | None = None
+    """Until then, a worker that was lost with an intent in hand could still send it."""
+    probes: int | None = None
+    """How many probes have been inconclusive; None unless a probe is to settle the call."""
+
+    @property
+    def id(self) -> str:
+        return self.request.call
+
+    @property
+    def tool(self) -> str | None:
+        return self.request.tool
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The fields that every entry about this call has."""
+        return {"call": self.id, "tool": self.tool}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.edit.arguments if self.edit else self.request.arguments or {}
+
+    @property
+    def awaits_decision(self) -> bool:
+        return self.review is not None and self.review.closed_by is None
+
+    @property
+    def result(self) -> Any:
+        """What the model is told."""
+        output = self.outcome.output if self.outcome else None
+        if self.edit is None:
+            return output
+        return {"note": "An approver changed the arguments.", "arguments": self.edit.arguments, "result": output}
+
+
+def evolve_call(call: Call, entry: e.Recorded) -> Call:
+    match event := entry.event:
+        case e.GuardrailTriggered(stage="tool_input", action="block"):
+            return replace(call, blocked=event)
+        case e.ToolEdited():
+            return replace(call, edit=event, edit_seq=entry.seq, verdict=None, review=None, dry_run_seq=None)
+        case e.ToolJudged():
+            return replace(call, verdict=event, verdict_seq=entry.seq, review=None)
+        case e.ApprovalRequested():
+            return replace(call, review=Review(event, entry.at, entry.at), last_request=event)
+        case e.ApprovalEvent() if call.review:
+            return replace(call, review=_evolve_review(call.review, entry))
+        case e.AsideFinished(purpose="dry_run"):
+            return replace(call, dry_run_seq=entry.seq)
+        case e.AsideFinished():
+            return replace(call, probes=(call.probes or 0) + 1)
+        case e.ToolStarted():
+            first_sent_at = call.first_sent_at if call.may_have_run else entry.at
+            return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at)
+        case e.ToolOutcome():
+            return _after_outcome(replace(call, outcome=event, outcome_seq=entry.seq, probes=None), event)
+    return call
+
+
+def _evolve_review(review: Review, entry: e.Recorded) -> Review:
+    match event := entry.event:
+        case e.ApprovalVoted():
+            closed_by = event if isinstance(event, e.ApprovalDecided) else None
+            return replace(review, votes=(*review.votes, (entry.actor, event)), closed_by=closed_by)
+        case e.ApprovalCancelled() | e.ApprovalExpired():
+            return replace(review, closed_by=event)
+        case e.ApprovalReminded():
+            return replace(review, reminders=review.reminders + 1, reminded_at=entry.at)
+        case e.ApprovalEscalated():
+            return replace(review, escalated=review.escalated | {event.requirement})
+    return review
+
+
+def _after_outcome(call: Call, event: e.ToolOutcome) -> Call:
+    match event:
+        case e.ToolCompleted() | e.ToolReconciled(outcome="succeeded"):
+            return replace(call, state=CallState.COMPLETED)
+        case e.ToolDenied():
+            return replace(call, state=CallState.DENIED)
+        case e.ToolCancelled():
+            return replace(call, state=CallState.CANCELLED)
+        case e.ToolPostponed():
+            return replace(call, state=CallState.PENDING, failures=call.failures + 1)
+        case e.ToolReconciled(outcome="not_executed"):
+            # A person's word starts the count of retries again. A probe's must not, or it could loop for ever.
+            failures = call.failures if event.by_probe else 0
+            return replace(call, state=CallState.PENDING, failures=failures, may_have_run=False)
+        case e.ToolUnresolved():
+            lost = event.code == "worker_lost"
+            return replace(
+                call,
+                state=CallState.UNKNOWN if event.held else CallState.PENDING,
+                # A lost worker is no fault of the tool's; the bound on recoveries covers it.
+                failures=call.failures + (not lost),
+                may_have_run=True,
+                sendable_until=call.intent.deadline if lost and call.intent else call.sendable_until,
+                probes=0 if event.probe else None,
+            )
+    return replace(call, state=CallState.FAILED)

@@ -1,0 +1,90 @@
+"""Entries about a call's request for approval."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from agents.engine.events.base import Content
+from agents.engine.events.tool import CallEvent
+from approvals.quorum import Decision, Requirement
+from ledger.envelope import Family
+
+
+class ApprovalEvent(CallEvent):
+    family = Family.APPROVALS
+    approval: str
+
+
+class ApprovalRequested(ApprovalEvent):
+    """A later revision, after an edit or a stricter verdict, replaces the earlier one and its votes."""
+
+    kind = "approval.requested"
+    revision: int
+    step: int
+    approval_version: str
+    risk: str
+    digest: str
+    quorum: int
+    expires_at: datetime | None = None
+    on_expiry: Literal["deny", "cancel"] = "deny"
+    remind_every_ms: int | None = None
+    requirements: Content[tuple[Requirement, ...]] = ()
+    salt: Content[str] = ""
+
+
+class ApprovalVoted(ApprovalEvent):
+    """A vote that leaves the request short of its quorum."""
+
+    kind = "approval.voted"
+    decision: Decision
+    revision: int
+    digest: str
+    # Indexes into the request's requirements.
+    counts_for: tuple[int, ...]
+    signature: str
+    note: Content[str | None] = None
+
+
+class ApprovalDecided(ApprovalVoted):
+    """The vote that settles the request."""
+
+    kind = "approval.decided"
+
+    @property
+    def outcome(self) -> str:
+        return "approved" if self.decision == "approve" else "denied"
+
+
+class ApprovalCancelled(ApprovalEvent):
+    kind = "approval.cancelled"
+    outcome: ClassVar[str] = "cancelled"
+
+
+class ApprovalExpired(ApprovalEvent):
+    kind = "approval.expired"
+    outcome: ClassVar[str] = "expired"
+    then: Literal["deny", "cancel"]
+
+
+class ApprovalReminded(ApprovalEvent):
+    kind = "approval.reminded"
+
+
+class ApprovalEscalated(ApprovalEvent):
+    kind = "approval.escalated"
+    requirement: int
+
+
+class ApproversNotified(ApprovalEvent):
+    kind = "approval.notified"
+    # Each person who was emailed, and the token that they were sent, if any.
+    tokens: dict[str, str | None]
+
+
+class TokenIssued(ApprovalEvent):
+    kind = "approval.token_issued"
+    token: str
+    voter: str
+
+
+class TokenRevoked(TokenIssued):
+    kind = "approval.token_revoked"

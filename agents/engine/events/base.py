@@ -1,0 +1,58 @@
+"""How an event becomes an entry, and back."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from ledger.envelope import Draft, Family, NewerFormat
+from tenants import jsontext
+
+_CONTENT = object()
+T = TypeVar("T")
+Content = Annotated[T, _CONTENT]
+
+_KINDS: dict[str, type["Event"]] = {}
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Event(Value):
+    kind: ClassVar[str]
+    family: ClassVar[Family | None] = None
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in cls.__dict__:
+            _KINDS[cls.kind] = cls
+
+    def draft(self, actor: str, via: str | None = None) -> Draft:
+        data = self.model_dump(mode="json", exclude_none=True)
+        content = {name: data.pop(name) for name in _content_fields(type(self)) if name in data}
+        payload = jsontext.dumps(content).encode() if content else None
+        return Draft(self.kind, actor, via, data, self.family, payload)
+
+
+@cache
+def _content_fields(event: type[Event]) -> list[str]:
+    return [name for name, field in event.model_fields.items() if _CONTENT in field.metadata]
+
+
+def parse(kind: str, data: dict[str, Any]) -> Event:
+    if kind not in _KINDS:
+        raise NewerFormat(f"The entry kind '{kind}'")
+    return _KINDS[kind].model_validate(data)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An event in its place in a run's log."""
+
+    event: Event
+    seq: int
+    at: datetime
+    actor: str
+    size: int

@@ -1,0 +1,85 @@
+"""Entries about model calls."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agents.engine.events.base import Content, Event, Value
+from ledger.envelope import Family
+
+
+class _Part(Value):
+    """Besides the content, what a provider needs back unchanged in later requests."""
+
+    id: str | None = None
+    provider: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class Text(_Part):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class Thinking(_Part):
+    type: Literal["thinking"] = "thinking"
+    text: str
+    signature: str | None = None
+
+
+class ToolUse(_Part):
+    """The place of a call in a reply. Its name and arguments are in `tool.requested`."""
+
+    type: Literal["tool_call"] = "tool_call"
+    call: str
+    provider_call_id: str | None = None
+
+
+Part = Annotated[Text | Thinking | ToolUse, Field(discriminator="type")]
+
+
+class ModelRequested(Event):
+    kind = "model.requested"
+    step: int
+    attempt: int
+    # US dollars held against cost budgets until the outcome is known.
+    reserved: str | None = None
+
+
+class ModelResponded(Event):
+    kind = "model.responded"
+    family = Family.MESSAGES
+    step: int
+    provider: str
+    finish_reason: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # US dollars; None when the model has no known price.
+    cost: str | None = None
+    duration_ms: int = 0
+    model: Content[str | None] = None
+    parts: Content[tuple[Part, ...]] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+
+class ModelFailed(Event):
+    kind = "model.failed"
+    family = Family.MESSAGES
+    step: int
+    code: str
+    status: int | None = None
+    duration_ms: int = 0
+    retry_in_ms: int | None = None
+    may_have_cost: bool = False
+    detail: Content[str] = ""
+
+
+class ModelInterrupted(Event):
+    """The request was abandoned, through no fault of the provider's: its worker was lost, or the run is ending."""
+
+    kind = "model.interrupted"
+    step: int
+    duration_ms: int = 0

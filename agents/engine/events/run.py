@@ -1,0 +1,97 @@
+"""Entries about the run as a whole."""
+
+from typing import Any, Literal
+
+from agents.engine.events.base import Content, Event, Value
+from agents.spec.policy import Stage
+from ledger.envelope import Family
+
+
+class RunCreated(Event):
+    kind = "run.created"
+    family = Family.METADATA
+    run_kind: Literal["chat", "direct"] = "chat"
+    capsule: str
+    version: int
+    fingerprint: str
+    priority: int = 0
+    undoes: str | None = None
+    callback_url: Content[str | None] = None
+    user: Content[str | None] = None
+    title: Content[str | None] = None
+    source: Content[str | None] = None
+    metadata: Content[dict[str, Any]] = {}
+
+
+class Message(Value):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class InputReceived(Event):
+    kind = "input.received"
+    family = Family.MESSAGES
+    messages: Content[tuple[Message, ...]] = ()
+
+
+class RunStarted(Event):
+    kind = "run.started"
+
+
+class RunRecovered(Event):
+    """A worker took over a lease that had expired; `count` times in a row without progress."""
+
+    kind = "run.recovered"
+    count: int
+
+
+class RunPaused(Event):
+    """An emergency stop keeps the run from recording its next intent."""
+
+    kind = "run.paused"
+    stop: str
+
+
+class RunResumed(Event):
+    kind = "run.resumed"
+
+
+class GuardrailTriggered(Event):
+    """It follows the entry that it blocked or redacted."""
+
+    kind = "guardrail.triggered"
+    family = Family.APPROVALS
+    stage: Stage
+    action: Literal["block", "redact"]
+    source: Literal["capsule", "tenant"]
+    guardrail: int
+    call: str | None = None
+    reason: Content[str] = ""
+
+
+class CancelRequested(Event):
+    kind = "run.cancel_requested"
+
+
+class RunEnded(Event):
+    family = Family.OUTPUT
+
+
+class RunCompleted(RunEnded):
+    kind = "run.completed"
+    finish_reason: str | None = None
+    output: Content[Any] = None
+
+
+class RunCancelled(RunEnded):
+    kind = "run.cancelled"
+
+
+class RunFailed(RunEnded):
+    kind = "run.failed"
+    code: str
+    detail: Content[str] = ""
+
+
+class RunTimedOut(RunFailed):
+    kind = "run.timed_out"

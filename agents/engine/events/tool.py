@@ -1,0 +1,161 @@
+"""Entries about tool calls."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from agents.engine.events.base import Content, Event, Value
+from agents.spec.policy import Effect, Expiry
+from agents.spec.tools import Purpose
+from approvals.quorum import Requirement
+from ledger.envelope import Family
+
+
+class CallEvent(Event):
+    call: str
+    # None when the model named a tool that the capsule does not declare.
+    tool: str | None = None
+
+
+class ToolRequested(CallEvent):
+    kind = "tool.requested"
+    family = Family.TOOL_INPUTS
+    step: int
+    name: Content[str] = ""
+    arguments: Content[dict[str, Any] | None] = None
+    # What the model wrote, kept only when it is not `arguments`: unreadable, or overridden by `fixed`.
+    raw_arguments: Content[str | None] = None
+
+
+class ToolEdited(CallEvent):
+    """An approver replaced the arguments. The model's own stay in `tool.requested`."""
+
+    kind = "tool.edited"
+    family = Family.TOOL_INPUTS
+    arguments: Content[dict[str, Any]] = {}
+
+
+class RuleResult(Value):
+    source: Literal["capsule", "tenant"]
+    rule: int
+    result: Literal["matched", "unmatched", "error"]
+    # It is one of the rules that gave the verdict.
+    decisive: bool = False
+
+
+class ToolJudged(CallEvent):
+    kind = "tool.judged"
+    family = Family.APPROVALS
+    effect: Effect
+    mode: str
+    rules: tuple[RuleResult, ...] = ()
+    policy_version: int | None = None
+    requirements: Content[tuple[Requirement, ...]] = ()
+    expiry: Content[Expiry | None] = None
+    reason: Content[str] = ""
+
+
+class ToolStarted(CallEvent):
+    """The intent. It is committed before the request leaves."""
+
+    kind = "tool.started"
+    attempt: int
+    idempotency_key: str
+    deadline: datetime
+    # The budgets in which it holds its amount.
+    budgets: tuple[str, ...] = ()
+    # The tenant's policy that it was last checked against.
+    policy_version: int | None = None
+
+
+class AsideStarted(CallEvent):
+    """The intent of a dry run or a probe."""
+
+    kind = "tool.aside_started"
+    purpose: Purpose
+
+
+class AsideFinished(CallEvent):
+    kind = "tool.aside_finished"
+    family = Family.TOOL_OUTPUTS
+    purpose: Purpose
+    status: int | None = None
+    duration_ms: int | None = None
+    retry_in_ms: int | None = None
+    output: Content[Any] = None
+
+
+class AsideDiscarded(CallEvent):
+    """It was aborted, its worker was lost, or the arguments were edited meanwhile."""
+
+    kind = "tool.aside_discarded"
+    purpose: Purpose
+    duration_ms: int
+
+
+class UndoRequested(CallEvent):
+    kind = "tool.undo_requested"
+    run: str
+
+
+class ToolOutcome(CallEvent):
+    family = Family.TOOL_OUTPUTS
+    status: int | None = None
+    duration_ms: int | None = None
+    output: Content[Any] = None
+
+
+class ToolCompleted(ToolOutcome):
+    kind = "tool.completed"
+    truncated: bool = False
+
+
+class ToolFailed(ToolOutcome):
+    kind = "tool.failed"
+    code: str
+
+
+class ToolRejected(ToolOutcome):
+    """The call was not valid, so it never reached policy."""
+
+    kind = "tool.rejected"
+    code: str
+
+
+class ToolDenied(ToolOutcome):
+    kind = "tool.denied"
+    code: str
+
+
+class ToolCancelled(ToolOutcome):
+    kind = "tool.cancelled"
+
+
+class ToolPostponed(ToolOutcome):
+    """The attempt is known to have had no effect, and will be made again under the same key."""
+
+    kind = "tool.postponed"
+    code: str
+    retry_in_ms: int
+
+
+class ToolUnresolved(ToolOutcome):
+    """Nobody knows whether the call took effect. With no retry and no probe to come, it is held for a person."""
+
+    kind = "tool.unresolved"
+    code: str
+    probe: bool = False
+    retry_in_ms: int | None = None
+
+    @property
+    def held(self) -> bool:
+        return self.retry_in_ms is None and not self.probe
+
+
+Reconciliation = Literal["succeeded", "failed", "not_executed"]
+
+
+class ToolReconciled(ToolOutcome):
+    kind = "tool.reconciled"
+    outcome: Reconciliation
+    by_probe: bool = False
+    evidence: Content[str] = ""

@@ -1,0 +1,85 @@
+"""A run's own limits."""
+
+from decimal import Decimal
+from itertools import takewhile
+
+from agents.engine import events as e
+from agents.engine.state import State, Turn
+from agents.spec.capsule import Limits
+
+_SPENDING = {
+    "max_input_tokens": "The run has used {} input tokens",
+    "max_output_tokens": "The run has used {} output tokens",
+    "max_total_tokens": "The run has used {} tokens",
+    "max_cost": "The run has cost {} US dollars",
+}
+_OTHERS = {
+    "max_tool_calls": "The run has asked for {} tool calls",
+    "max_tool_errors": "{} tool calls have failed",
+    "max_run_bytes": "The run has stored {} bytes",
+    "max_steps": "The run made {} model calls",
+    "max_invalid_steps": "The model made invalid tool calls in {} steps in a row",
+}
+
+
+def seconds_left(state: State, limits: Limits) -> float:
+    return limits.timeout_seconds - state.usage.working_ms / 1000
+
+
+def passed(state: State, limits: Limits) -> e.RunFailed | None:
+    """A limit that the run has gone beyond, so that nothing more may happen in it."""
+    if limits.max_cost is not None and state.usage.cost is None:
+        return e.RunFailed(
+            code="price_unknown", detail="The capsule has `limits.max_cost`, and its model has no price."
+        )
+    reached = _reached(state)
+    names = ("max_tool_calls", "max_tool_errors", "max_run_bytes", *_SPENDING)
+    return next(
+        (
+            _failure(n, reached[n], most)
+            for n in names
+            if (most := getattr(limits, n)) is not None and reached[n] > most
+        ),
+        None,
+    )
+
+
+def leaves_no_step(state: State, limits: Limits) -> e.RunFailed | None:
+    """A limit that another model call would go beyond."""
+    invalid = sum(1 for _ in takewhile(_has_invalid_call, reversed(state.turns)))
+    if invalid > limits.max_invalid_steps:
+        return _failure("max_invalid_steps", invalid, limits.max_invalid_steps)
+    reached = _reached(state)
+    names = ("max_steps", *_SPENDING)
+    return next(
+        (
+            _failure(n, reached[n], most)
+            for n in names
+            if (most := getattr(limits, n)) is not None and reached[n] >= most
+        ),
+        None,
+    )
+
+
+def _reached(state: State) -> dict[str, int | Decimal]:
+    usage = state.usage
+    return {
+        "max_steps": usage.steps,
+        "max_tool_calls": usage.tool_calls,
+        "max_tool_errors": usage.tool_errors,
+        "max_run_bytes": usage.stored_bytes,
+        "max_input_tokens": usage.input_tokens,
+        "max_output_tokens": usage.output_tokens,
+        "max_total_tokens": usage.total_tokens,
+        "max_cost": Decimal(usage.cost or 0),
+    }
+
+
+def _failure(limit: str, reached: int | Decimal, most: int | Decimal) -> e.RunFailed:
+    return e.RunFailed(
+        code=limit, detail=f"{(_SPENDING | _OTHERS)[limit].format(reached)}; `limits.{limit}` is {most}."
+    )
+
+
+def _has_invalid_call(turn: Turn) -> bool:
+    return any(isinstance(call.outcome, e.ToolRejected) for call in turn.calls)

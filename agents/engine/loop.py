@@ -1,0 +1,96 @@
+"""A run's loop: ask the model, pass its calls through the gate, ask again. A direct run is one call, with no model."""
+
+from agents.engine import events as e
+from agents.engine import gate, limits, outcomes, reviews
+from agents.engine.calls import Call, CallState
+from agents.engine.state import State
+from agents.engine.steps import Action, AskModel, Context, Record, Refusal, Send, Step, Wait
+from tenants import jsontext
+
+MAX_RECOVERIES = 5
+
+
+def decide(state: State, context: Context) -> Step:
+    """What comes next. An intent that is still open here was left by a worker that was lost."""
+    if state.intent:
+        return Record(outcomes.entries_for(None, 0, state, context))
+    if state.end:
+        return Record(closed) if (closed := _close_calls(state)) else Wait()
+    if end := _ending(state, context):
+        return Record([*_close_calls(state), end])
+    if state.paused_by and state.paused_by not in context.standing.stops:
+        return Record([e.RunResumed()])
+    if state.retry_at and state.retry_at > context.now:
+        return Wait(state.retry_at)
+    seconds_left = limits.seconds_left(state, context.capsule.limits)
+    step = gate.decide_batch(state, context, seconds_left) or _ask_model(state, context, seconds_left)
+    return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send) else step
+
+
+def opening(action: Action, state: State) -> list[e.Event]:
+    """The entries that commit an action."""
+    return [action.intent] if state.started_at else [e.RunStarted(), action.intent]
+
+
+def _unless_stopped(action: Action, state: State, context: Context) -> Step:
+    tool = action.call.tool if isinstance(action, Send) else None
+    stop = next((stop for stop, only in context.standing.stops.items() if only in (None, tool)), None)
+    if stop is None:
+        return Record([e.RunResumed()]) if state.paused_by else action
+    return Wait(reviews.next_timer(state)) if state.paused_by else Record([e.RunPaused(stop=stop)])
+
+
+def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
+    model = context.capsule.model
+    assert model is not None, "a capsule with no model cannot start a chat run"
+    if failure := limits.leaves_no_step(state, context.capsule.limits):
+        return Record([failure])
+    if context.standing.starter is None:
+        return Record(
+            [e.RunFailed(code="permission", detail="Whoever started this run may no longer run this capsule.")]
+        )
+    if isinstance(allowance := context.standing.afford_model(state), Refusal):
+        return Record([e.RunFailed(**vars(allowance))])
+    intent = e.ModelRequested(step=state.step, attempt=state.model_failures + 1, reserved=allowance.reserved)
+    return AskModel(intent, min(model.timeout_seconds, seconds_left), allowance.max_tokens or model.max_tokens)
+
+
+def _ending(state: State, context: Context) -> e.RunEnded | None:
+    if state.cancel_requested:
+        return e.RunCancelled()
+    if state.blocked:
+        return e.RunFailed(code="guardrail_blocked", detail=state.blocked.reason)
+    if state.recoveries > MAX_RECOVERIES:
+        detail = f"The run lost its worker {state.recoveries} times in a row without getting further."
+        return e.RunFailed(code="too_many_recoveries", detail=detail)
+    if state.turns and (reply := state.turns[-1].reply) and not state.batch:
+        return e.RunCompleted(output=reply.text, finish_reason=reply.finish_reason)
+    if state.created and state.created.run_kind == "direct" and (end := _direct_ending(state.batch[0])):
+        return end
+    if limits.seconds_left(state, context.capsule.limits) <= 0:
+        worked, most = state.usage.working_ms / 1000, context.capsule.limits.timeout_seconds
+        return e.RunTimedOut(
+            code="timeout", detail=f"The run worked for {worked:g} s; `limits.timeout_seconds` is {most:g}."
+        )
+    if (failure := state.model_failure) and failure.retry_in_ms is None:
+        tries = f" It was tried {state.model_failures} times." if state.model_failures > 1 else ""
+        return e.RunFailed(code=failure.code, detail=failure.detail + tries)
+    return limits.passed(state, context.capsule.limits)
+
+
+def _direct_ending(call: Call) -> e.RunEnded | None:
+    output = call.outcome.output if call.outcome else None
+    if call.state in (CallState.DENIED, CallState.FAILED):
+        return e.RunFailed(code=f"call_{call.state}", detail=jsontext.as_text(output))
+    return e.RunCompleted(output=output) if call.state == CallState.COMPLETED else None
+
+
+def _close_calls(state: State) -> list[e.Event]:
+    """Give each open call its result: not run or, where an attempt may have landed, unknown."""
+    events: list[e.Event] = []
+    for call in state.batch:
+        if call.review and call.awaits_decision:
+            events.append(e.ApprovalCancelled(**reviews.about(call.review)))
+        if call.state == CallState.PENDING:
+            events.append(outcomes.closing(call, e.ToolCancelled(**call.about, output="Not run: the run ended first.")))
+    return events

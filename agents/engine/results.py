@@ -1,0 +1,57 @@
+"""What comes back from a model or a tool."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agents.engine import events as e
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A tool call as the model wrote it. `origin` holds the fields that its provider wants back."""
+
+    name: str
+    arguments: str
+    origin: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    provider: str
+    model: str | None
+    parts: list[e.Text | e.Thinking | Ask]
+    finish_reason: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelError:
+    code: str
+    detail: str
+    retryable: bool = False
+    status: int | None = None
+    retry_after: float | None = None
+    may_have_cost: bool = False
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """`retry` means that the attempt is known to have had no effect; `unknown`, that it may have."""
+
+    meaning: Literal["succeeded", "failed", "retry", "unknown"]
+    output: Any
+    code: str = ""
+    status: int | None = None
+    retry_after: float | None = None
+    truncated: bool = False
+    body: Any = None
+
+
+@dataclass(frozen=True)
+class Aborted:
+    """We stopped waiting for a model or a read, because the run was cancelled."""
+
+
+Outcome = ModelReply | ModelError | ToolResult | Aborted

@@ -1,0 +1,90 @@
+"""A call's request for approval: what it is bound to, its timers, and whether its votes really allow the call."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from agents.engine import events as e
+from agents.engine.calls import Call, Review
+from agents.engine.state import State
+from agents.engine.steps import Context
+from approvals.quorum import Decision, Requirement, satisfied
+
+MAX_REMINDERS = 20
+
+
+def request(call: Call, context: Context) -> e.ApprovalRequested:
+    """The next revision. Edited arguments that policy would allow still need their editor's plain approval."""
+    assert call.verdict is not None
+    tool, salt, earlier = context.tool(call), context.new_salt(), call.last_request
+    requirements = call.verdict.requirements or (Requirement(),)
+    expiry = call.verdict.expiry or context.capsule.policy.expiry
+    return e.ApprovalRequested(
+        **call.about,
+        approval=earlier.approval if earlier else context.new_id("apr"),
+        revision=earlier.revision + 1 if earlier else 1,
+        step=call.request.step,
+        approval_version=tool.approval_version,
+        risk=tool.risk,
+        requirements=requirements,
+        quorum=max(requirement.quorum for requirement in requirements),
+        expires_at=None if expiry.after_seconds == "never" else context.now + timedelta(seconds=expiry.after_seconds),
+        on_expiry=expiry.then,
+        remind_every_ms=round(expiry.remind_every_seconds * 1000) if expiry.remind_every_seconds else None,
+        digest=_digest(call, context, requirements, salt),
+        salt=salt,
+    )
+
+
+def about(review: Review) -> dict[str, Any]:
+    return review.request.model_dump(include={"approval", "call", "tool"})
+
+
+def statement(digest: str, actor: str, decision: Decision, counts_for: Sequence[int]) -> str:
+    """The text that a vote's signature covers."""
+    return json.dumps(["vote/1", digest, actor, decision, list(counts_for)])
+
+
+def is_approved(call: Call, review: Review, context: Context) -> bool:
+    """Counted again from signed votes, on a digest worked out again, so that no edited row can make it true."""
+    digest = _digest(call, context, review.request.requirements, review.request.salt)
+    approvals = {
+        actor: vote.counts_for
+        for actor, vote in review.votes
+        if context.standing.is_authentic(statement(digest, actor, "approve", vote.counts_for), vote.signature)
+    }
+    return satisfied(review.request.requirements, approvals.values())
+
+
+def due(review: Review, now: datetime) -> list[e.Event]:
+    """The entries of the first timer that has run out. Expiry comes before the others."""
+    return next((events for at, events in _timers(review) if at <= now), [])
+
+
+def next_timer(state: State) -> datetime | None:
+    return min((at for call in state.batch if call.review for at, _ in _timers(call.review)), default=None)
+
+
+def _timers(review: Review) -> Iterator[tuple[datetime, list[e.Event]]]:
+    asked = review.request
+    if review.closed_by:
+        return
+    if asked.expires_at:
+        cancel = [e.CancelRequested()] if asked.on_expiry == "cancel" else []
+        yield asked.expires_at, [e.ApprovalExpired(**about(review), then=asked.on_expiry), *cancel]
+    for index, requirement in enumerate(asked.requirements):
+        if requirement.escalate and index not in review.escalated:
+            at = review.opened_at + timedelta(seconds=requirement.escalate.after_seconds)
+            yield at, [e.ApprovalEscalated(**about(review), requirement=index)]
+    if asked.remind_every_ms and review.reminders < MAX_REMINDERS:
+        yield review.reminded_at + timedelta(milliseconds=asked.remind_every_ms), [e.ApprovalReminded(**about(review))]
+
+
+def _digest(call: Call, context: Context, requirements: Sequence[Requirement], salt: str) -> str:
+    """What an approval is bound to. The salt is in a payload, so erasing that leaves nothing to guess against."""
+    needs = [requirement.model_dump(mode="json", exclude_defaults=True) for requirement in requirements]
+    version = context.tool(call).approval_version
+    bound = [salt, context.run, call.request.step, call.id, call.tool, version, call.arguments, needs]
+    return hashlib.sha256(json.dumps(bound, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""What stands above capsules: the tenant's policy, emergency stops, budgets and usage."""

@@ -1,0 +1,122 @@
+"""A run's account with its budgets: reserve with the intent, settle with the outcome, in the same commits."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import ROUND_CEILING, Decimal
+from typing import Any
+
+from django.db.models import QuerySet
+
+from agents.engine.policy import argument_at
+from agents.engine.steps import Refusal
+from agents.models import Bucket, Budget, Charge, Run
+from agents.spec.budgets import BudgetSpec
+from agents.spec.summaries import decimal_of
+from tenants import jsontext
+from tenants.validation import plain
+
+MODEL = ""
+"""In place of a call's id."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    bucket: Bucket
+    amount: Decimal
+
+
+@dataclass
+class Account:
+    run: Run
+    capsule: str
+    budgets: dict[str, BudgetSpec]
+    now: datetime
+    _locked: bool = field(default=False, init=False)
+
+    def counts(self, tool: str | None) -> bool:
+        return any(spec.counts(tool) for spec in self.budgets.values())
+
+    def claims_for_call(self, call: str, tool: str, values: dict[str, Any]) -> list[Claim] | Refusal:
+        """What the call would have to reserve. An attempt that may have run already holds its amount."""
+        if not self.counts(tool):
+            return []
+        holding = set(self._open(call).values_list("bucket__budget", flat=True))
+        claims = []
+        for budget, spec in self.budgets.items():
+            if spec.counts(tool) and budget not in holding:
+                claim = self._claim_for_call(budget, spec, values)
+                if isinstance(claim, Refusal):
+                    return Refusal(claim.code, f"Denied. {claim.detail}")
+                claims.append(claim)
+        return claims
+
+    def claims_for_model(self, most: Decimal) -> list[Claim] | Refusal:
+        claims = []
+        for budget, spec in self.budgets.items():
+            if spec.counts(None):
+                claim = self._claim(budget, spec, most, "")
+                if isinstance(claim, Refusal):
+                    return Refusal(claim.code, f"{claim.detail} That is the most that the model call could cost.")
+                claims.append(claim)
+        return claims
+
+    def reserve(self, call: str, claims: list[Claim]) -> None:
+        for claim in claims:
+            claim.bucket.reserved = plain(Decimal(claim.bucket.reserved) + claim.amount)
+            claim.bucket.save()
+            Charge.objects.update_or_create(
+                run=self.run, call=call, bucket=claim.bucket, defaults={"held": plain(claim.amount)}
+            )
+
+    def settle(self, call: str, spent: Decimal | None) -> None:
+        """Close what it holds, as having spent that much; for None, all of it."""
+        for charge in self._open(call).select_related("bucket"):
+            bucket, held = charge.bucket, Decimal(str(charge.held))
+            bucket.reserved = plain(Decimal(bucket.reserved) - held)
+            bucket.spent = plain(Decimal(bucket.spent) + (held if spent is None else spent))
+            bucket.save(update_fields=["reserved", "spent"])
+            charge.held = None
+            charge.save(update_fields=["held"])
+
+    def _open(self, call: str) -> QuerySet[Charge]:
+        self._lock()
+        return Charge.objects.filter(run=self.run, call=call).exclude(held=None)
+
+    def _lock(self) -> None:
+        """All of the capsule's budgets at once, by id, so that no two commits can wait for each other."""
+        if not self._locked:
+            list(Budget.objects.filter(id__in=self.budgets).order_by("id").select_for_update(no_key=True).values("id"))
+            self._locked = True
+
+    def _claim_for_call(self, budget: str, spec: BudgetSpec, values: dict[str, Any]) -> Claim | Refusal:
+        amount = decimal_of(argument_at(values, str(spec.sum)))
+        if amount is None or amount < 0:
+            return Refusal(
+                "budget", f"The budget '{spec.name}' needs '{spec.sum}' to be an amount that is not negative."
+            )
+        group = argument_at(values, spec.group_by) if spec.group_by else ""
+        # "usd", "USD " and "USD" must not each get a limit of their own.
+        name = str(group).replace("\0", "").strip().casefold()[:255] if type(group) in (str, int) else ""
+        if spec.group_by and not name:
+            return Refusal("budget", f"The budget '{spec.name}' needs '{spec.group_by}' to be text or a whole number.")
+        return self._claim(budget, spec, amount, name)
+
+    def _claim(self, budget: str, spec: BudgetSpec, amount: Decimal, group: str) -> Claim | Refusal:
+        self._lock()
+        share = {
+            "capsule": self.capsule if spec.per == "capsule" else "",
+            "user": self.run.user if spec.per == "user" else "",
+            "group": group,
+        }
+        # A run that names no user counts against whoever started it.
+        whose = self.run.started_by if spec.per == "user" and not self.run.user else ""
+        digest = hashlib.sha256(jsontext.dumps([budget, *share.values(), whose]).encode()).hexdigest()
+        place = {"budget_id": budget, "period": spec.period_of(self.now), "share": digest}
+        bucket = Bucket.objects.filter(**place).first() or Bucket(**place)
+        bucket.capsule, bucket.user, bucket.group = share["capsule"], share["user"] or whose, group
+        left = spec.limit - Decimal(bucket.spent) - Decimal(bucket.reserved)
+        if amount <= left:
+            return Claim(bucket, amount.quantize(Decimal("1e-9"), ROUND_CEILING))
+        room = f"{plain(max(left, Decimal()))} left of {plain(spec.limit)} a {spec.period}"
+        return Refusal("budget", f"The budget '{spec.name}' has {room}, and this needs {plain(amount)}.")

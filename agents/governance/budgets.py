@@ -1,0 +1,115 @@
+"""Setting budgets, and reading what has been counted against them."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from decimal import Decimal
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from agents import inforce
+from agents.capsules import checks, versions
+from agents.models import Bucket, Budget, Capsule
+from agents.spec.budgets import BudgetSpec
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import matches
+from ledger.writing import administering, record
+from tenants.errors import Conflict, Fault, Invalid, NotFound
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import plain
+
+MAX_BUDGETS = 200
+
+
+class BudgetRecord(BudgetSpec):
+    id: str
+    created_at: datetime = Field(description="It counts from then.")
+
+
+class StoredBudget(BudgetRecord):
+    warnings: list[str]
+
+
+class BucketRecord(BaseModel):
+    period: date = Field(description="The day on which it began.")
+    capsule: str | None
+    user: str | None
+    group: str | None
+    spent: str
+    reserved: str = Field(description="Held by calls in flight, and by those whose outcome is unknown.")
+    left: str
+
+
+def visible_budgets(*, by: Principal) -> QuerySet[Budget]:
+    by.require(Permission.READ_GOVERNANCE)
+    return Budget.objects.all()
+
+
+def describe(row: Budget) -> BudgetRecord:
+    return BudgetRecord(**inforce.document_of(row), id=row.id, created_at=row.created_at)
+
+
+def get_budget(name: str, *, by: Principal) -> Budget:
+    row = visible_budgets(by=by).filter(name=name).first()
+    if row is None:
+        raise NotFound(f"There is no budget '{name}'.")
+    return row
+
+
+def buckets(budget: Budget, day: date | None, *, by: Principal) -> QuerySet[Bucket]:
+    """The counts of the period that holds `day`, today by default. They name users of any capsule."""
+    by.require(Permission.AUDIT)
+    spec = describe(budget)
+    return budget.buckets.filter(period=spec.period_with(day) if day else spec.period_of(timezone.now()))
+
+
+def describe_bucket(bucket: Bucket, limit: Decimal) -> BucketRecord:
+    left = max(limit - Decimal(bucket.spent) - Decimal(bucket.reserved), Decimal())
+    shares = {name: getattr(bucket, name) or None for name in ("capsule", "user", "group")}
+    return BucketRecord(period=bucket.period, **shares, spent=bucket.spent, reserved=bucket.reserved, left=plain(left))
+
+
+def put_budget(spec: BudgetSpec, *, by: Principal) -> StoredBudget:
+    """Make a budget, or change the `limit` of the one of that name. Its counts stay."""
+    by.require(Permission.ADMINISTER)
+    with administering():
+        active = [versions.spec_of(id) for id in Capsule.objects.exclude(active=None).values_list("active", flat=True)]
+        covered = [capsule for capsule in active if matches(capsule.name, spec.capsule)]
+        for problem in filter(None, map(checks.lacking_price, () if spec.tool else covered)):
+            raise Invalid(Fault("/capsule", problem))
+        row = Budget.objects.filter(name=spec.name).first() or Budget(id=new_id("bud"), name=spec.name)
+        _check_change(row, spec)
+        row.format, row.document = inforce.FORMAT, spec.model_dump_json(exclude_defaults=True)
+        row.save()
+        record("budget.stored", row.id, by=by, config={"document": inforce.document_of(row)})
+    return StoredBudget(**dict(describe(row)), warnings=list(_warnings(spec, covered)))
+
+
+def delete_budget(name: str, *, by: Principal) -> None:
+    by.require(Permission.ADMINISTER)
+    with administering():
+        row = get_budget(name, by=by)
+        record("budget.deleted", row.id, by=by, config={"name": name})
+        row.delete()
+
+
+def _check_change(row: Budget, spec: BudgetSpec) -> None:
+    if not row.document:
+        if Budget.objects.count() >= MAX_BUDGETS:
+            raise Conflict(f"A tenant can have {MAX_BUDGETS} budgets at most.", code="too_many")
+    elif BudgetSpec.model_validate(inforce.document_of(row) | {"limit": spec.limit}) != spec:
+        detail = "Only the `limit` of a budget can change, since its counts would mean something else. Make another."
+        raise Conflict(detail, code="budget_differs")
+
+
+def _warnings(spec: BudgetSpec, covered: list[CapsuleSpec]) -> Iterator[str]:
+    tools = [(capsule, tool) for capsule in covered for tool in capsule.tools if spec.counts(tool.name)]
+    if not (tools if spec.tool else covered):
+        yield "It covers nothing that is active now."
+    for capsule, tool in tools:
+        for path in filter(None, (spec.sum, spec.group_by)):
+            if not checks.may_take(tool, name := path.partition(".")[0]) and name not in tool.fixed:
+                yield f"{tool.name} in '{capsule.name}' has no argument '{name}', so its calls will be denied."

@@ -1,0 +1,97 @@
+"""The verdict that a call would get, and the rules that would give it. Nothing is run or recorded."""
+
+from typing import Any, Literal
+
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from agents import inforce
+from agents.capsules import rights, versions
+from agents.engine import arguments, policy
+from agents.engine.calls import CallState
+from agents.governance import policies
+from agents.spec.policy import Effect, Mode, TenantPolicy
+from approvals.quorum import Requirement
+from tenants.errors import Fault, Invalid
+from tenants.principals import Principal
+from tenants.roles import Permission, Role
+from tenants.validation import Document, Label, Moment, Name, Whole
+
+
+class EarlierCall(Document):
+    tool: Name
+    arguments: dict[str, Any] = {}
+    state: CallState = CallState.COMPLETED
+
+
+class Question(Document):
+    capsule: Name
+    version: Whole | None = Field(None, ge=1, lt=2**31, description="The active version by default.")
+    tool: Name
+    arguments: dict[str, Any] = {}
+    user: Label | None = None
+    role: Role | None = Field(None, description="Of whoever starts the run; yours by default.")
+    groups: tuple[Name, ...] = ()
+    context: dict[str, Any] = {}
+    metadata: dict[str, Any] = {}
+    at: Moment | None = Field(None, description="Now by default.")
+    calls: tuple[EarlierCall, ...] = Field((), max_length=1000, description="The run's earlier calls.")
+    policy: TenantPolicy | None = Field(None, description="A draft to try in place of the tenant's policy.")
+
+
+class RuleRecord(BaseModel):
+    source: Literal["capsule", "tenant"]
+    rule: int = Field(description="Its index, from 0.")
+    result: Literal["matched", "unmatched", "error"]
+    decisive: bool = Field(description="It is one of the rules that gave the verdict.")
+    definition: dict[str, Any]
+
+
+class Explanation(BaseModel):
+    effect: Effect
+    reason: str
+    mode: Mode
+    policy_version: int | None
+    rules: list[RuleRecord] = Field(description="Those that cover the tool.")
+    requirements: list[Requirement]
+
+
+def explain(question: Question, *, by: Principal) -> Explanation:
+    by.require(Permission.READ_GOVERNANCE)
+    capsule = versions.get_capsule(question.capsule, by=by)
+    rights.on(capsule.id, by).require(Permission.PUBLISH, Permission.AUDIT)
+    spec = versions.spec_of(versions.chosen_version(capsule, question.version).id)
+    tool = versions.get_tool(spec, question.tool)
+    args = arguments.checked(tool, question.arguments)
+    if question.policy and (faults := list(policies.faults(question.policy))):
+        raise Invalid(*(Fault(f"/policy{fault.pointer}", fault.detail) for fault in faults))
+    in_force = inforce.of(by.tenant)
+    above = question.policy or in_force.policy
+    verdict = policy.judge(spec, above, tool, args, _situation(question, by))
+    rules = {"capsule": spec.policy.rules, "tenant": above.rules}
+    return Explanation(
+        effect=verdict.effect,
+        reason=verdict.reason,
+        mode=spec.policy.mode,
+        policy_version=None if question.policy else in_force.policy_version,
+        rules=[
+            RuleRecord(
+                **dict(found), definition=rules[found.source][found.rule].model_dump(mode="json", exclude_defaults=True)
+            )
+            for found in verdict.rules
+        ],
+        requirements=list(verdict.requirements),
+    )
+
+
+def _situation(question: Question, by: Principal) -> policy.Situation:
+    return policy.Situation(
+        **question.model_dump(include={"user", "groups", "context", "metadata"}),
+        now=question.at or timezone.now(),
+        role=(question.role or by.role).value,
+        calls=[
+            {"tool": c.tool, "args": c.arguments, "state": c.state.value}
+            for c in question.calls
+            if c.state != CallState.DENIED
+        ],
+    )

@@ -1,0 +1,88 @@
+"""The tenant's policy, in numbered versions."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from agents import inforce
+from agents.capsules import checks, warnings
+from agents.models import PolicyVersion
+from agents.spec import reading
+from agents.spec.capsule import fingerprint
+from agents.spec.policy import TenantPolicy
+from ledger.writing import administering, record
+from tenants import jsontext
+from tenants.errors import Fault, NotFound
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+class PolicyRecord(BaseModel):
+    version: int | None = Field(None, description="Null until a policy is published.")
+    fingerprint: str | None = None
+    document: dict[str, Any] = {}
+    published_by: str | None = None
+    created_at: datetime | None = None
+
+
+class PublishedPolicy(PolicyRecord):
+    warnings: list[str]
+
+
+def visible_versions(*, by: Principal) -> QuerySet[PolicyVersion]:
+    by.require(Permission.READ_GOVERNANCE)
+    return PolicyVersion.objects.order_by("number")
+
+
+def describe(row: PolicyVersion) -> PolicyRecord:
+    return PolicyRecord(
+        version=row.number,
+        fingerprint=row.fingerprint,
+        document=inforce.document_of(row),
+        published_by=row.published_by,
+        created_at=row.created_at,
+    )
+
+
+def current(*, by: Principal) -> PolicyRecord:
+    row = visible_versions(by=by).last()
+    return describe(row) if row else PolicyRecord()
+
+
+def version(number: int, *, by: Principal) -> PolicyRecord:
+    row = visible_versions(by=by).filter(number=number).first()
+    if row is None:
+        raise NotFound(f"The policy has no version {number}.")
+    return describe(row)
+
+
+def faults(policy: TenantPolicy) -> Iterator[Fault]:
+    for index, rule in enumerate(policy.rules):
+        yield from checks.condition_faults(rule.when, f"/rules/{index}/when")
+    yield from checks.guardrail_faults(policy.guardrails)
+
+
+def publish(raw: bytes, *, is_json: bool = False, by: Principal) -> tuple[PublishedPolicy, bool]:
+    """The policy now in force, and whether this call made it a new version."""
+    by.require(Permission.ADMINISTER)
+    policy, source = reading.read(TenantPolicy, raw, is_json, faults)
+    document = policy.model_dump(mode="json", exclude_defaults=True)
+    with administering() as tenant:
+        row = last = visible_versions(by=by).last()
+        if row is None or row.fingerprint != fingerprint(document):
+            row = PolicyVersion.objects.create(
+                id=new_id("pol"),
+                number=last.number + 1 if last else 1,
+                fingerprint=fingerprint(document),
+                format=inforce.FORMAT,
+                document=jsontext.dumps(document),
+                published_by=by.actor,
+            )
+            facts: dict[str, Any] = {"version": row.number, "fingerprint": row.fingerprint}
+            record("policy.published", row.id, by=by, config={"document": document}, **facts)
+        found = [str(source.locate(warning)) for warning in warnings.of_tenant_policy(policy, tenant)]
+    return PublishedPolicy(**dict(describe(row)), warnings=found), row is not last

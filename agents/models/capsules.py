@@ -1,0 +1,66 @@
+"""Capsules, their versions, and who is granted what on them."""
+
+from enum import StrEnum
+from typing import ClassVar, Self
+
+from django.db import models
+from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
+
+from tenants.models import ID_LENGTH, Row, TenantManager, TenantObject, TenantOwned
+
+
+class Access(StrEnum):
+    ROLES = "roles"
+    SHARED = "shared"
+    """Roles apply, and it has grants that add to them."""
+    RESTRICTED = "restricted"
+    """Only its grants apply, except to admins."""
+
+
+class Capsule(TenantObject):
+    name = models.CharField(max_length=64)
+    access = models.CharField(max_length=12, default=Access.ROLES.value)
+    active = models.ForeignKey("CapsuleVersion", models.PROTECT, null=True, related_name="+", db_index=False)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="capsule_name_once"),)
+        default_permissions = ("view", "run", "edit", "approve")
+
+
+class GrantManager(TenantManager[Row]):
+    def is_generic(self) -> bool:
+        """What django-guardian asks of its tables' managers. Its own are not scoped to a tenant."""
+        return False
+
+
+class MemberGrant(TenantOwned, UserObjectPermissionBase):
+    content_object = models.ForeignKey(Capsule, models.CASCADE)
+
+    objects: ClassVar[GrantManager[Self]] = GrantManager()
+
+    class Meta(UserObjectPermissionBase.Meta):
+        pass
+
+
+class GroupGrant(TenantOwned, GroupObjectPermissionBase):
+    content_object = models.ForeignKey(Capsule, models.CASCADE)
+
+    objects: ClassVar[GrantManager[Self]] = GrantManager()
+
+    class Meta(GroupObjectPermissionBase.Meta):
+        pass
+
+
+class CapsuleVersion(TenantObject):
+    """Triggers refuse to change or delete one."""
+
+    capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    fingerprint = models.CharField(max_length=71)
+    format = models.PositiveSmallIntegerField()
+    # JSON as text: jsonb would reorder a schema's properties and rewrite its numbers.
+    document = models.TextField()
+    published_by = models.CharField(max_length=ID_LENGTH)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["capsule", "number"], name="version_number_once"),)

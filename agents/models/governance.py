@@ -1,0 +1,86 @@
+"""What stands above capsules: the tenant's policy, its stops, its budgets and what has been spent."""
+
+from django.db import models
+
+from agents.models.runs import Run
+from tenants.models import ID_LENGTH, TenantObject, TenantOwned
+
+
+class PolicyVersion(TenantObject):
+    """The newest is in force. Triggers refuse to change or delete one."""
+
+    number = models.PositiveIntegerField()
+    fingerprint = models.CharField(max_length=71)
+    format = models.PositiveSmallIntegerField()
+    document = models.TextField()
+    published_by = models.CharField(max_length=ID_LENGTH)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "number"], name="policy_number_once"),)
+
+
+class Stop(TenantObject):
+    """An emergency stop that is in force. An empty name stands for all."""
+
+    capsule = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=64, blank=True)
+    reason = models.TextField(blank=True)
+    created_by = models.CharField(max_length=ID_LENGTH)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "capsule", "tool"], name="stop_once"),)
+
+
+class Budget(TenantObject):
+    """Its row is the lock on its buckets."""
+
+    name = models.CharField(max_length=64)
+    format = models.PositiveSmallIntegerField()
+    document = models.TextField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="budget_name_once"),)
+
+
+class Bucket(TenantOwned):
+    """One budget's count for one period and one share. Amounts are decimal text: SQLite would make floats of them."""
+
+    budget = models.ForeignKey(Budget, models.CASCADE, related_name="buckets", db_index=False)
+    period = models.DateField()
+    # A digest of the three fields below, so that the count survives their erasure.
+    share = models.CharField(max_length=64)
+    capsule = models.CharField(max_length=64, blank=True)
+    user = models.CharField(max_length=255, blank=True)
+    group = models.CharField(max_length=255, blank=True)
+    spent = models.CharField(max_length=64, default="0")
+    reserved = models.CharField(max_length=64, default="0")
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["budget", "period", "share"], name="bucket_once"),)
+
+
+class Charge(TenantOwned):
+    """What a call, or with no `call` a run's model, holds in a bucket. `held` is null once it is settled."""
+
+    bucket = models.ForeignKey(Bucket, models.CASCADE, related_name="charges")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    call = models.CharField(max_length=ID_LENGTH, blank=True)
+    held = models.CharField(max_length=64, null=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["run", "call", "bucket"], name="charge_once"),)
+
+
+class ModelUse(TenantOwned):
+    """An index over `model.responded` entries, for reports."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField()
+    model = models.CharField(max_length=255)
+    input_tokens = models.PositiveBigIntegerField()
+    output_tokens = models.PositiveBigIntegerField()
+    # Billionths of a US dollar, which both databases add up exactly. Null when the model has no price.
+    nanodollars = models.PositiveBigIntegerField(null=True)
+
+    class Meta:
+        indexes = (models.Index(fields=["tenant", "day"], name="use_by_day"),)

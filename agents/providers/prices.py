@@ -1,0 +1,54 @@
+"""What a model call costs, in US dollars: the connection's own prices, or those that genai-prices ships."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from importlib import import_module
+
+from agents.spec.capsule import ModelChoice
+from tenants.models import Connection
+from tenants.validation import Document, Money
+
+Price = Callable[[int, int, int], Decimal]
+"""From input tokens, output tokens, and how many of the former were read from a cache."""
+
+NANO = Decimal("1e-9")
+
+
+class Rates(Document):
+    input_per_million: Money
+    output_per_million: Money
+
+    def cost(self, input_tokens: int, output_tokens: int, cached: int) -> Decimal:
+        return ((input_tokens * self.input_per_million + output_tokens * self.output_per_million) / 10**6).quantize(
+            NANO
+        )
+
+
+def of_model(model: ModelChoice) -> Price | None:
+    connection = Connection.objects.filter(name=model.connection).first()
+    return find(connection, model.name) if connection else None
+
+
+def find(connection: Connection, model: str) -> Price | None:
+    if own := connection.prices.get(model):
+        return Rates.model_validate(own).cost
+    if connection.provider == "scripted":
+        return Rates(input_per_million=Decimal(), output_per_million=Decimal()).cost
+    if connection.provider != "openai-compatible":
+        return _published(model, provider_id=connection.provider)
+    # An address that is not a known provider's is a proxy or a local server, so only the name is left to go by.
+    return _published(model, provider_api_url=connection.base_url) or _published(model)
+
+
+def _published(model: str, **provider: str) -> Price | None:
+    library = import_module("genai_prices")  # Its tables are slow to load.
+
+    def cost(input_tokens: int, output_tokens: int, cached: int) -> Decimal:
+        usage = library.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached)
+        return Decimal(library.calc_price(usage, model, **provider).total_price).quantize(NANO)
+
+    try:
+        cost(1, 1, 0)
+    except LookupError:
+        return None
+    return cost

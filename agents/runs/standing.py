@@ -1,0 +1,111 @@
+"""What holds for a run outside its log, as of one commit: the engine's `Standing`."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from typing import Any
+
+from agents import inforce
+from agents.capsules import rights
+from agents.engine import events as e
+from agents.engine.calls import NO_EFFECT, Call, CallState
+from agents.engine.state import State
+from agents.engine.steps import Allowance, Refusal
+from agents.governance.accounts import MODEL, Account, Claim
+from agents.models import Run
+from agents.providers import prices
+from agents.spec.capsule import CapsuleSpec
+from approvals.quorum import Party
+from approvals.voting import party_of
+from tenants import encryption, jsontext, principals
+from tenants.models import Tenant
+from tenants.roles import Permission
+from tenants.validation import plain
+
+BUDGETED_MAX_TOKENS = 8192
+"""Under a cost budget a reply needs a cap, or nothing could be reserved for it."""
+
+_FRAMING_TOKENS = 1024
+
+
+class Standing:
+    def __init__(self, run: Run, capsule: CapsuleSpec, now: datetime) -> None:
+        self._run, self._capsule = run, capsule
+        in_force = inforce.of(run.tenant)
+        self.policy, self.policy_version = in_force.policy, in_force.policy_version
+        self.stops = {stop.id: stop.tool or None for stop in in_force.stops if stop.capsule in ("", capsule.name)}
+        self._account = Account(run, capsule.name, in_force.budgets_of(capsule.name), now)
+        self._affordable: dict[str, list[Claim]] = {}
+
+    @property
+    def starter(self) -> Party | None:
+        run = self._run
+        return _starter(run.tenant, run.tenant.epoch, run.started_by, run.started_via, run.capsule_id)
+
+    @cached_property
+    def run_context(self) -> dict[str, Any]:
+        return json.loads(encryption.decrypt(self._run.context, context=self._run.id)) if self._run.context else {}
+
+    def is_authentic(self, text: str, signature: str) -> bool:
+        return encryption.is_signed(text, signature)
+
+    def afford_call(self, call: Call) -> tuple[str, ...] | Refusal:
+        tool = self._capsule.tool(call.tool)
+        assert tool is not None
+        claims = self._account.claims_for_call(call.id, tool.name, call.arguments | tool.fixed)
+        if isinstance(claims, Refusal):
+            return claims
+        self._affordable[call.id] = claims
+        return tuple(id for id, spec in self._account.budgets.items() if spec.counts(tool.name))
+
+    def afford_model(self, state: State) -> Allowance | Refusal:
+        model = self._capsule.model
+        if model is None or not self._account.counts(None):
+            return Allowance()
+        price = prices.of_model(model)
+        if price is None:
+            return Refusal("price_unknown", f"A budget caps cost, and the model '{model.name}' has no known price.")
+        # No token is shorter than a byte.
+        offer = [self._capsule.instructions, *([t.name, t.description, t.input_schema] for t in self._capsule.offered)]
+        prompt_tokens = len(jsontext.dumps(offer).encode()) + state.usage.stored_bytes + _FRAMING_TOKENS
+        max_tokens = model.max_tokens or BUDGETED_MAX_TOKENS
+        most = price(prompt_tokens, max_tokens, 0)
+        claims = self._account.claims_for_model(most)
+        if isinstance(claims, Refusal):
+            return claims
+        self._affordable[MODEL] = claims
+        return Allowance(plain(most), max_tokens)
+
+    def book(self, event: e.Event, state: State) -> None:
+        """Keep budgets in step with an entry that has just been folded into `state`."""
+        match event:
+            case e.ToolStarted():
+                self._account.reserve(event.call, self._affordable.pop(event.call))
+            case e.ModelRequested() if event.reserved is not None:
+                self._account.reserve(MODEL, self._affordable.pop(MODEL))
+            case e.ToolOutcome() if (
+                event.tool and self._account.counts(event.tool) and (call := state.call(event.call))
+            ):
+                if call.state == CallState.COMPLETED:
+                    self._account.settle(call.id, None)
+                elif call.state in NO_EFFECT or not call.may_have_run:
+                    self._account.settle(call.id, Decimal())
+            case e.ModelResponded() | e.ModelFailed() | e.ModelInterrupted() if self._account.counts(None):
+                self._account.settle(MODEL, _cost_of(event))
+
+
+def _cost_of(event: e.ModelResponded | e.ModelFailed | e.ModelInterrupted) -> Decimal | None:
+    """None when it is not known, so that all that was reserved counts as spent."""
+    match event:
+        case e.ModelResponded(cost=str(cost)) if event.input_tokens or event.output_tokens:
+            return Decimal(cost)
+        case e.ModelFailed(may_have_cost=False):
+            return Decimal()
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _starter(tenant: Tenant, epoch: str, actor: str, via: str, capsule_id: str) -> Party | None:
+    by = principals.as_of_now(tenant, actor, via)
+    return party_of(by) if by and rights.on(capsule_id, by).may(Permission.START_RUNS) else None

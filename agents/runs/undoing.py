@@ -1,0 +1,71 @@
+"""Undoing a completed call: a direct run of the tool that its `rollback` names, through the same gate."""
+
+from typing import Any
+
+from pydantic import Field
+
+from agents.capsules import rights
+from agents.engine import events as e
+from agents.engine.arguments import ROLLBACK_VARIABLES
+from agents.engine.calls import NO_EFFECT, Call, CallState
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.models import Call as CallRow
+from agents.models import Run
+from agents.runs import access, starting
+from agents.runs.journal import appending
+from agents.spec.tools import Rollback
+from tenants import jsontext
+from tenants.errors import Conflict, Invalid, NotFound
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document
+
+
+class Undo(Document):
+    context: starting.Bounded = Field({}, description="For policy; the first run's own is gone once it has ended.")
+
+
+def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run:
+    run = access.get_run(run_id, by=by)
+    if not run.calls.filter(id=call_id).exists():
+        raise NotFound(f"The run has no call '{call_id}'.")
+    rights.on(run.capsule_id, by).require(Permission.START_RUNS)
+    access.require_reading(run, by=by)
+    with appending(run_id) as journal:
+        call, created = journal.call(call_id), journal.state.created
+        rollback = journal.context.tool(call).rollback if call.state == CallState.COMPLETED else None
+        if rollback is None or created is None:
+            raise Conflict(
+                "Only a completed call of a tool that declares a `rollback` can be undone.", code="not_undoable"
+            )
+        earlier = (
+            CallRow.objects.filter(run=run.calls.get(id=call_id).undone_by_id).exclude(state__in=NO_EFFECT).first()
+        )
+        if earlier:
+            raise Conflict(f"The run {earlier.run_id} undoes this call.", code="already_undone")
+        details = created.model_dump(include={"user", "metadata", "priority"})
+        direct = starting.DirectRun(**details, context=request.context, arguments=_arguments(rollback, call))
+        try:
+            undoing = starting.create_direct(direct, run.version, rollback.tool, undoes=call_id, by=by)
+        except Invalid as error:
+            raise Conflict(
+                f"The rollback's arguments do not fit {rollback.tool}: {error}", code="not_undoable"
+            ) from None
+        journal.add(e.UndoRequested(**call.about, run=undoing.id), by=by)
+    return undoing
+
+
+def _arguments(rollback: Rollback, call: Call) -> dict[str, Any]:
+    variables = {
+        "args": call.arguments,
+        "output": call.outcome.output if call.outcome else None,
+        "idempotency_key": call.id,
+    }
+    try:
+        values = {
+            n: compile_expression(s, ROLLBACK_VARIABLES).evaluate(variables) for n, s in rollback.arguments.items()
+        }
+        jsontext.dumps(values)
+    except (ConditionError, TypeError, ValueError) as error:
+        raise Conflict(f"The rollback's arguments cannot be worked out: {error}.", code="not_undoable") from None
+    return values

@@ -1,0 +1,52 @@
+"""Who can vote on a run's request for approval."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from django.db.models import Q
+
+from agents.capsules import rights
+from agents.engine.calls import Review
+from agents.models import Access, Run
+from approvals.quorum import Party, Question
+from approvals.voting import party_of
+from tenants import principals
+from tenants.models import Member
+from tenants.principals import Principal
+from tenants.roles import Permission, Role
+
+
+def question(run: Run, review: Review, now: datetime) -> Question:
+    return Question(review.request.requirements, involved(run), (now - review.opened_at).total_seconds())
+
+
+def involved(run: Run) -> set[str]:
+    """Whoever started the run, and the member that its `user` names by address or by id."""
+    named = Q(user__email=run.user.strip().lower()) | Q(user=run.user) | Q(id=run.user)
+    return {run.started_by, *(Member.objects.filter(named).values_list("user", flat=True) if run.user else ())}
+
+
+def deciders(run: Run) -> Iterator[tuple[Principal, Party]]:
+    """The members who may decide on the run's capsule at all."""
+    members = Member.objects.filter(user__is_active=True).order_by("id")
+    if run.capsule.access == Access.ROLES:
+        members = members.filter(role__in=[role for role in Role if Permission.DECIDE in role.permissions])
+    for member in members:
+        by = principals.for_member(member, run.tenant)
+        if rights.on(run.capsule_id, by).may(Permission.DECIDE):
+            yield by, party_of(by)
+
+
+def standing_approvals(run: Run, review: Review, asked: Question) -> dict[str, tuple[int, ...]]:
+    """The earlier votes that still count, and for what. One lapses with its voter's right to cast it."""
+    standing = {}
+    for actor, vote in review.votes:
+        by = principals.as_of_now(run.tenant, actor, actor)
+        if by and rights.on(run.capsule_id, by).may(Permission.DECIDE):
+            # They met any second factor, and had the role that their key gave them, when they voted.
+            party = replace(party_of(by), second_factor=True)
+            held = [role for role in Role if role.permissions <= by.role.permissions]
+            still = {index for role in held for index in asked.counts_for(replace(party, role=role.value))}
+            standing[actor] = tuple(index for index in vote.counts_for if index in still)
+    return standing

@@ -1,0 +1,52 @@
+"""A tool's `summary`: `{name}` is an argument, `{name:money USD}` an amount, `{name:cents currency}` one in minor
+units. The last word is a currency's code, or the argument that holds one.
+"""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from babel.numbers import format_currency, format_decimal, get_currency_precision, is_currency
+
+from tenants import jsontext
+
+_SLOT = re.compile(r"\{(?P<name>[^{}:]+)(?::\s*(?P<form>[^{}\s]*)\s*(?P<currency>[^{}]*?)\s*)?\}")
+_NUMBER = re.compile(r"-?[0-9]{1,24}(\.[0-9]{1,24})?")
+
+
+def decimal_of(value: Any) -> Decimal | None:
+    """A JSON number as it was written, or one given as text; None for anything else."""
+    if isinstance(value, str):
+        return Decimal(value) if _NUMBER.fullmatch(value) else None
+    return Decimal(repr(value)) if type(value) in (int, float) and abs(value) < 10**24 else None
+
+
+def render(summary: str, values: dict[str, Any]) -> str:
+    def fill(slot: re.Match[str]) -> str:
+        value = values.get(slot["name"], "(none)")
+        amount = decimal_of(value) if slot["form"] else None
+        if amount is None or len(f"{amount:f}") > 24:
+            return jsontext.as_text(value)
+        return _money(amount, jsontext.as_text(values.get(slot["currency"], slot["currency"])), slot["form"] == "cents")
+
+    return _SLOT.sub(fill, summary)
+
+
+def names_used(summary: str) -> Iterator[str]:
+    for slot in _SLOT.finditer(summary):
+        if slot["form"] not in (None, "money", "cents"):
+            raise ValueError(f"'{slot['form']}' is not a format. Write {{name:money USD}} or {{name:cents USD}}.")
+        yield slot["name"]
+        if slot["currency"] and not is_currency(slot["currency"]):
+            yield slot["currency"]
+
+
+def _money(amount: Decimal, currency: str, in_minor_units: bool) -> str:
+    """Never rounded: an approver sees every digit that will be sent."""
+    code = currency.upper()
+    if in_minor_units:
+        amount = amount.scaleb(-get_currency_precision(code))
+    if is_currency(code):
+        return format_currency(amount, code, locale="en", decimal_quantization=False)
+    return f"{format_decimal(amount, '#,##0.00', locale='en', decimal_quantization=False)} {currency}".strip()

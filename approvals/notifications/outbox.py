@@ -1,0 +1,67 @@
+"""The outbox. A delivery is written with the change that it tells of, and is sent at least once."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from approvals.models import Channel, Delivery, DeliveryStatus
+from approvals.notifications.messages import PARCEL, Parcel
+from ledger.envelope import timestamp
+from tenants.database import database_now
+from tenants.encryption import decrypt, encrypt
+from tenants.ids import new_id
+from tenants.scope import across_tenants
+
+RETRY_SECONDS = (5, 30, 120, 600, 1800, 3600, 4 * 3600, 8 * 3600, 12 * 3600)
+CLAIM_SECONDS = 120
+KEPT_ATTEMPTS = 20
+
+
+def enqueue(
+    parcel: Parcel, *, event: str, subject: str, at: datetime, channel: Channel | None, person: str = ""
+) -> Delivery:
+    delivery = Delivery(
+        id=new_id("msg"), channel=channel, event=event, subject=subject, person=person, created_at=at, due_at=at
+    )
+    delivery.parcel = encrypt(parcel.model_dump_json(), context=delivery.id)
+    delivery.save(force_insert=True)
+    return delivery
+
+
+def parcel_of(delivery: Delivery) -> Parcel:
+    return PARCEL.validate_json(decrypt(delivery.parcel, context=delivery.id))
+
+
+def claim(most: int) -> list[Delivery]:
+    """Due deliveries of any tenant. Each becomes due again later, in case its sender is lost."""
+    with across_tenants():
+        now = database_now()
+        due = Delivery.objects.filter(due_at__lte=now).order_by("due_at")
+        if not (most and due.exists()):
+            return []
+        with transaction.atomic():
+            found = list(
+                due.select_for_update(skip_locked=True, of=["self"]).select_related("tenant", "channel")[:most]
+            )
+            Delivery.objects.filter(id__in=[d.id for d in found]).update(due_at=now + timedelta(seconds=CLAIM_SECONDS))
+    return found
+
+
+def record_attempt(delivery: Delivery, status: int | None, error: str | None) -> None:
+    now, failures = database_now(), delivery.failures + bool(error)
+    attempts = [*delivery.attempts, {"at": timestamp(now), "status": status, "error": error}][-KEPT_ATTEMPTS:]
+    changes: dict[str, object]
+    if error is None:
+        changes = {"status": DeliveryStatus.DELIVERED, "due_at": None, "parcel": ""}
+    elif failures <= len(RETRY_SECONDS):
+        changes = {"due_at": now + timedelta(seconds=RETRY_SECONDS[failures - 1])}
+    else:
+        changes = {"status": DeliveryStatus.FAILED, "due_at": None}
+    unsettled = Delivery.objects.filter(id=delivery.id, status=DeliveryStatus.PENDING)
+    unsettled.update(**changes, attempts=attempts, failures=failures)
+
+
+def cancel(deliveries: QuerySet[Delivery]) -> None:
+    """Send none of these, and forget what they said."""
+    deliveries.exclude(status=DeliveryStatus.DELIVERED).update(status=DeliveryStatus.CANCELLED, due_at=None, parcel="")

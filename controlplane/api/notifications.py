@@ -1,0 +1,97 @@
+"""Channels, and the log of their deliveries."""
+
+from datetime import datetime
+
+from pydantic import AliasPath, BaseModel, Field
+
+from agents.administration import channels
+from approvals.models import DeliveryStatus
+from controlplane.api.administration import Row
+from controlplane.api.base import NoFields, TenantView, operation
+from controlplane.api.paging import Page, PageQuery, each, page, page_of
+from ledger.envelope import Family
+
+
+class ChannelRecord(Row):
+    name: str
+    kind: channels.Kind
+    host: str = Field(description="Of its URL, which is never returned.")
+    to: list[str]
+    events: list[str]
+    capsules: list[str]
+    include: list[Family]
+
+
+class SigningSecret(BaseModel):
+    secret: str | None = Field(description="For a Standard Webhooks library; null if the channel signs nothing.")
+
+
+class StoredChannel(ChannelRecord, SigningSecret):
+    pass
+
+
+class Attempt(BaseModel):
+    at: datetime
+    status: int | None
+    error: str | None
+
+
+class DeliveryRecord(Row):
+    id: str = Field(description="Also the `webhook-id` of every attempt.")
+    channel: str | None = Field(None, validation_alias=AliasPath("channel", "name"))
+    event: str
+    subject: str
+    person: str = Field(description="The actor that a personal message is for.")
+    status: DeliveryStatus
+    attempts: list[Attempt]
+    due_at: datetime | None = Field(description="When it is next tried.")
+
+
+class DeliveriesQuery(PageQuery):
+    status: DeliveryStatus | None = None
+    channel: str | None = None
+    run: str | None = None
+
+
+class Channels(TenantView):
+    @operation("channels_list", {200: page_of(ChannelRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List channels by name."""
+        return page(self.request, query, channels.visible_channels(by=self.by), each(ChannelRecord), "name")
+
+    @operation("channels_store", {201: StoredChannel})
+    def post(self, body: channels.NewChannel) -> StoredChannel:
+        """Store a channel, or replace the one of that name."""
+        channel, secret = channels.put_channel(body, by=self.by)
+        return StoredChannel(**dict(ChannelRecord.model_validate(channel)), secret=secret)
+
+
+class OneChannel(TenantView):
+    @operation("channels_delete", {204: None})
+    def delete(self, name: str) -> None:
+        """Delete a channel, and cancel what it has not delivered."""
+        channels.delete_channel(name, by=self.by)
+
+
+class ChannelSecret(TenantView):
+    @operation("channels_secret", {200: SigningSecret})
+    def get(self, name: str) -> SigningSecret:
+        """Read the secret that a channel signs with. The read is an entry."""
+        return SigningSecret(secret=channels.signing_secret(name, by=self.by))
+
+
+class Deliveries(TenantView):
+    @operation("deliveries_list", {200: page_of(DeliveryRecord)})
+    def get(self, query: DeliveriesQuery) -> Page:
+        """List deliveries, newest first."""
+        filters = query.filters(status="status", channel__name="channel", subject="run")
+        return page(
+            self.request, query, channels.visible_deliveries(by=self.by).filter(**filters), each(DeliveryRecord)
+        )
+
+
+class DeliveryRetry(TenantView):
+    @operation("deliveries_retry", {200: DeliveryRecord})
+    def post(self, delivery: str, body: NoFields) -> DeliveryRecord:
+        """Try a pending or failed delivery now."""
+        return DeliveryRecord.model_validate(channels.retry_delivery(delivery, by=self.by))
