@@ -1,0 +1,56 @@
+from functools import partial
+
+import pytest
+
+from tests.support.client import ALLOW_ALL, asks, at_once, get_order, refund
+from tests.support.waiting import eventually
+
+
+def paused(api, run):
+    return eventually(lambda: api.get(f"runs/{run['id']}")["paused_by"])
+
+
+@pytest.mark.parametrize(
+    ("scope", "sent", "other"),
+    [({}, 0, "queued"), ({"capsule": "refunds"}, 0, "completed"), ({"tool": "refund"}, 1, "completed")],
+)
+def test_runs_wait_for_a_stop_and_go_on_when_it_is_lifted(api, target, scope, sent, other):
+    api.deploy(target, asks(get_order()), asks(refund()), policy=ALLOW_ALL)
+    api.post("capsules", {"name": "other", "model": {"connection": "main", "name": "m"}})
+    stop = api.post("stops", scope | {"reason": "A drill."}, expect=201)
+    assert api.post("stops", scope, expect=200) == stop == api.list("stops")[0]
+    run = api.start(wait=0)
+    assert (paused(api, run), len(target.received)) == (stop["id"], sent)
+    assert api.start(capsule="other", wait=60 if scope else 0)["status"] == other
+    api.ask("DELETE", f"stops/{stop['id']}")
+    assert (api.settle(run)["status"], len(target.effects)) == ("completed", 1)
+    assert {"stop.placed", "stop.lifted", "run.paused", "run.resumed"} <= {
+        e["kind"] for e in api.list("ledger/entries")
+    }
+
+
+def test_no_intent_is_recorded_once_a_stop_has_answered(api, target):
+    api.deploy(target, asks(*[refund(1)] * 40), policy=ALLOW_ALL)
+    runs = at_once(*[partial(api.start, wait=0)] * 6)
+    target.wait_for(6)
+    api.post("stops", {})
+    recorded = api.list("ledger/entries", kind="tool.started")
+    for run in runs:
+        paused(api, run)
+    assert api.list("ledger/entries", kind="tool.started") == recorded
+    assert len(target.effects) == len(recorded)
+
+
+def test_an_approved_call_waits_while_any_stop_covers_it_and_can_be_cancelled(api, target, waiting):
+    first, second = api.post("stops", {}), api.post("stops", {"capsule": "refunds", "tool": "refund"})
+    api.decide(api.approval(waiting))
+    api.ask("DELETE", f"stops/{first['id']}")
+    eventually(lambda: paused(api, waiting) == second["id"])
+    assert api.post(f"runs/{waiting['id']}/cancel")["status"] == "cancelled"
+    assert target.effects == []
+
+
+def test_a_stop_that_would_cover_nothing_is_refused(api, target):
+    api.deploy(target)
+    assert "nothing was stopped" in api.post("stops", {"tool": "refun"}, expect=400)["detail"]
+    assert "Did you mean 'refunds'" in api.post("stops", {"capsule": "refund"}, expect=404)["detail"]
