@@ -1,4 +1,4 @@
-"""The timer loop. All that it does is safe to do twice, so any number of them can run."""
+"""The timer loops. All that they do is safe to do twice, so any number of schedulers can run."""
 
 import logging
 import threading
@@ -8,33 +8,58 @@ from django.db import connection
 
 from agents import wakeups
 from agents.courier import Courier
+from agents.evaluation.grading import grade_ended
+from agents.evidence import announcing, retention
 from agents.runner.leases import due_runs
-from tenants.database import database_now
+from ledger.sealing import seal_all
+from tenants.database import database_now, release_connection
 from tenants.scope import across_tenants
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.25
 MOST_WAKEUPS = 64
+
+Duty = Callable[[], bool | None]
+"""It returns true when it has more to do at once."""
 
 
 def run(stop: threading.Event) -> None:
+    """Each duty has a thread, so that one which is slow or failing, as when Redis is away, holds up no other."""
     courier = Courier()
-    while not stop.wait(TICK_SECONDS):
-        if [duty for duty in (wake_due_runs, courier.make_round) if not _attempt(duty)]:
-            stop.wait(1)
-    _attempt(courier.finish)
+    seconds_between: dict[Duty, float] = {
+        wake_due_runs: 0.25,
+        courier.make_round: 0.25,
+        grade_ended: 0.5,
+        seal_all: 1,
+        announcing.announce_checkpoints: 1,
+        retention.sweep: 10,
+    }
+    threads = [threading.Thread(target=_repeat, args=[*duty, stop], daemon=True) for duty in seconds_between.items()]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    for last in (courier.finish, seal_all):
+        _attempt(last)
 
 
-def _attempt(duty: Callable[[], None]) -> bool:
-    """One duty's failure, as when Redis is away, must not keep the others from theirs."""
+def _repeat(duty: Duty, seconds: float, stop: threading.Event) -> None:
+    pause = seconds
+    while not stop.wait(pause):
+        # Even with more to do it pauses a moment, since SQLite's other writers only poll for their turn.
+        pause = {"more": 0.02, "done": seconds, "failed": seconds + 1}[_attempt(duty)]
+    connection.close()
+
+
+def _attempt(duty: Duty) -> str:
     try:
-        duty()
+        more = duty()
+        release_connection()
     except Exception as error:
         log.warning("scheduler.duty_failed duty=%s error=%r", duty.__name__, error)
         connection.close()
-        return False
-    return True
+        return "failed"
+    return "more" if more else "done"
 
 
 def wake_due_runs() -> None:

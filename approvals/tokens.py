@@ -40,7 +40,9 @@ def url(secret: str) -> str:
 
 def find(secret: str) -> Token:
     with across_tenants():
-        token = Token.objects.select_related("tenant", "key", "member").filter(hash=credential_hash(secret)).first()
+        token = (
+            Token.objects.select_related("tenant", "key", "member").filter(hash=credential_hash(secret.strip())).first()
+        )
     if token is None:
         raise NotFound("This token is not known. Check that all of it was copied.")
     return token

@@ -68,6 +68,8 @@ class Config(BaseSettings):
     secret_key_file: FilePath | None = None
     django_secret_key: Key | None = None
     encryption_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = []
+    signing_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = []
+    checkpoint_seconds: float = Field(60, ge=1)
     public_url: Annotated[HttpUrl, AfterValidator(_origin_only)] = HttpUrl("http://127.0.0.1:8000")
     lease_seconds: float = Field(30, ge=1, le=3600)
     egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []

@@ -19,6 +19,7 @@ REDIS_URL = _config.redis_url
 PUBLIC_URL = str(_config.public_url).rstrip("/")
 PUBLIC_HOST = str(_config.public_url.host)
 LEASE_SECONDS = _config.lease_seconds
+CHECKPOINT_SECONDS = _config.checkpoint_seconds
 CONCURRENCY = _config.concurrency
 EGRESS_ALLOW = _config.egress_allow
 CA_BUNDLE = str(_config.ca_bundle) if _config.ca_bundle else None
@@ -27,6 +28,8 @@ _secret = config.prepare_data_dir(DATA_DIR, _config.secret_key) if EMBEDDED else
 SECRET_KEY = _config.django_secret_key or derive_key(_secret, "django").hex()
 # The first encrypts, and any of them decrypts.
 ENCRYPTION_KEYS = [derive_key(key, "encryption") for key in (*_config.encryption_keys, _secret)]
+# A new ledger key derives from the first. A ledger goes on with the one that it has until it is rotated.
+SIGNING_SECRETS = [*_config.signing_keys, _secret, *_config.encryption_keys]
 
 DATABASES: dict[str, Any]
 CHANNEL_LAYERS: dict[str, Any]
@@ -36,7 +39,7 @@ if EMBEDDED:
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": DATA_DIR / "controlplane.db",
             "OPTIONS": {
-                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
                 "transaction_mode": "IMMEDIATE",
                 "timeout": 30,
             },

@@ -11,11 +11,17 @@ class Entry(TenantOwned):
     kind = models.CharField(max_length=64)
     at = models.DateTimeField()
     actor = models.CharField(max_length=ID_LENGTH)
+    capsule = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=64, blank=True)
     envelope = models.TextField()
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["subject", "seq"], name="entry_seq_once"),)
-        indexes = (models.Index(fields=["tenant", "id"], name="entry_by_tenant"),)
+        indexes = (
+            models.Index(fields=["tenant", "id"], name="entry_by_tenant"),
+            models.Index(fields=["tenant", "kind", "id"], name="entry_by_kind"),
+            models.Index(fields=["tenant", "at"], name="entry_by_time"),
+        )
 
 
 class Payload(TenantOwned):
@@ -32,7 +38,6 @@ class Leaf(TenantOwned):
 
     entry = models.OneToOneField(Entry, models.DO_NOTHING, primary_key=True, related_name="leaf")
     index = models.PositiveBigIntegerField(null=True)
-    hash = models.BinaryField(null=True)
 
     class Meta:
         constraints = (
@@ -41,3 +46,32 @@ class Leaf(TenantOwned):
             ),
         )
         indexes = (models.Index(fields=["tenant", "entry"], condition=models.Q(index=None), name="leaf_unsealed"),)
+
+
+class Tile(TenantOwned):
+    """Up to 32 neighbouring hashes of a tenant's tree. Tier 0 holds leaves; the others, roots of the tiles below."""
+
+    tier = models.PositiveSmallIntegerField()
+    number = models.PositiveBigIntegerField()
+    hashes = models.BinaryField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "tier", "number"], name="tile_once"),)
+
+
+class Head(TenantOwned):
+    """A tenant's latest checkpoint, and the key that signs the next."""
+
+    size = models.PositiveBigIntegerField(default=0)
+    note = models.TextField()
+    key = models.TextField()
+    generation = models.PositiveIntegerField(default=1)
+    batches = models.PositiveBigIntegerField(default=0)
+    sealed_at = models.DateTimeField(null=True)
+    # Why sealing has stopped, if it has.
+    problem = models.TextField(blank=True)
+    announced_size = models.PositiveBigIntegerField(default=0)
+    announced_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant"], name="head_once"),)

@@ -11,9 +11,6 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from ledger import envelope
 from ledger.envelope import Family
 from ledger.models import Entry, Payload
-from ledger.writing import administering, record
-from tenants.principals import Principal
-from tenants.roles import Permission
 
 
 @dataclass(frozen=True)
@@ -69,12 +66,3 @@ def payload_at(subject: str, seq: str) -> Subquery:
 
 def decode(body: bytes | memoryview | None) -> dict[str, Any] | None:
     return None if body is None else dict(json.loads(bytes(body)))
-
-
-def audit(*, by: Principal, families: Collection[Family] = (), **filters: str) -> QuerySet[Entry]:
-    """The tenant's entries, for an auditor. Asking for payloads is itself recorded."""
-    by.require(Permission.AUDIT)
-    if families:
-        with administering() as tenant:
-            record("ledger.read", tenant.id, by=by, config={"filters": filters}, families=sorted(map(str, families)))
-    return Entry.objects.filter(**filters)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import Max
@@ -20,17 +20,28 @@ from tenants.principals import Principal
 from tenants.scope import current_tenant_id
 
 
-def append(subject: str, drafts: Sequence[Draft], *, after: int, at: datetime) -> None:
-    """Write `drafts` as the entries that follow `after`. The caller holds the subject's lock."""
+class Addition(NamedTuple):
+    """Drafts that are to follow a subject's entry `after`."""
+
+    subject: str
+    drafts: Sequence[Draft]
+    after: int
+    capsule: str = ""
+
+
+def append(*additions: Addition, at: datetime) -> None:
+    """The caller holds each subject's lock."""
     tenant = current_tenant_id()
     entries, payloads = [], []
-    for seq, draft in enumerate(drafts, after + 1):
-        salt = os.urandom(envelope.SALT_BYTES)
-        text = envelope.write(draft, tenant=tenant, subject=subject, seq=seq, at=at, salt=salt)
-        entry = Entry(subject=subject, seq=seq, kind=draft.kind, at=at, actor=draft.actor, envelope=text)
-        entries.append(entry)
-        if draft.payload is not None:
-            payloads.append(Payload(entry=entry, family=str(draft.family), salt=salt, body=draft.payload))
+    for subject, drafts, after, capsule in additions:
+        for seq, draft in enumerate(drafts, after + 1):
+            salt = os.urandom(envelope.SALT_BYTES)
+            text = envelope.write(draft, tenant=tenant, subject=subject, seq=seq, at=at, salt=salt)
+            entry = Entry(subject=subject, seq=seq, kind=draft.kind, at=at, actor=draft.actor, envelope=text)
+            entry.capsule, entry.tool = capsule, draft.facts.get("tool") or ""
+            entries.append(entry)
+            if draft.payload is not None:
+                payloads.append(Payload(entry=entry, family=str(draft.family), salt=salt, body=draft.payload))
     Entry.objects.bulk_create(entries)
     Payload.objects.bulk_create(payloads)
     Leaf.objects.bulk_create(Leaf(entry=entry) for entry in entries)
@@ -52,8 +63,17 @@ def hold_administration() -> None:
     hold_lock(current_tenant_id(), shared=True)
 
 
+@contextmanager
+def recording() -> Iterator[None]:
+    """The transaction of an act that changes nothing that is in force. Its entry takes a subject of its own."""
+    with transaction.atomic():
+        hold_administration()
+        yield
+
+
 def record(kind: str, subject: str, *, by: Principal, config: dict[str, Any] | None = None, **facts: Any) -> None:
-    """Record an administrative act, inside `administering`. Names and addresses belong in `config`."""
+    """Record an act, inside `administering` or `recording`. Names and addresses belong in `config`."""
     payload = None if config is None else jsontext.dumps(config).encode()
     last = Entry.objects.filter(subject=subject).aggregate(last=Max("seq", default=0))["last"]
-    append(subject, [Draft(kind, by.actor, by.via, facts, Family.CONFIG, payload)], after=last, at=database_now())
+    draft = Draft(kind, by.actor, by.via, facts, Family.CONFIG, payload)
+    append(Addition(subject, [draft], last, facts.get("capsule") or ""), at=database_now())

@@ -28,3 +28,10 @@ def release_connection() -> None:
     """Return this thread's connection to the pool before a long wait. SQLite has no pool."""
     if connection.vendor != "sqlite":
         connection.close()
+
+
+def overwrite_deleted() -> None:
+    """SQLite zeroes what is deleted, and its log keeps copies until it is emptied. Postgres leaves that to vacuum."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -44,6 +44,7 @@ class Tenant(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     slug = models.CharField(max_length=64, unique=True)
     egress_allow = models.JSONField(default=list)
+    retention_days = models.FloatField(null=True)
     # Replaced by every administrative act, so what was read under one value holds for as long as it does.
     epoch = models.CharField(max_length=ID_LENGTH, blank=True)
     created_at = models.DateTimeField(default=timezone.now)

@@ -72,6 +72,11 @@ def operator(slug: str) -> Principal:
     return Principal(tenant, OPERATOR, Role.OWNER, Role.OWNER.permissions)
 
 
+def system(tenant: Tenant) -> Principal:
+    """The service itself, as the actor of what its timers do."""
+    return Principal(tenant, SYSTEM, Role.VIEWER, frozenset())
+
+
 def for_user(user_id: str, slug: str, *, second_factor: bool = False) -> Principal:
     member = memberships(user_id).get(slug)
     if member is None:

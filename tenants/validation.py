@@ -69,7 +69,19 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
+def _from_a_query(value: Any) -> Any:
+    """A day begins at midnight UTC. In a URL, the `+` of an offset is often left to arrive as a space."""
+    if not isinstance(value, str):
+        return value
+    return (
+        f"{value}T00:00:00Z"
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+        else re.sub(r"(:[\d.]+) (?=\d\d:?\d\d$)", r"\1+", value)
+    )
+
+
 Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+DayOrMoment = Annotated[Moment, BeforeValidator(_from_a_query)]
 
 
 class Document(BaseModel):

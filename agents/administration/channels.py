@@ -27,7 +27,9 @@ CALLBACKS = "callbacks"
 ENDINGS = ("run.completed", "run.failed", "run.cancelled", "run.timed_out")
 ASKING = ("approval.requested", "approval.reminded", "approval.escalated")
 FOR_A_PERSON = (*ASKING, "tool.unresolved")
+CHECKPOINT = "ledger.checkpoint"
 EVENTS = (
+    CHECKPOINT,
     *("run.created", "run.started", "run.paused", "run.resumed", *ENDINGS),
     *(*FOR_A_PERSON, "approval.voted", "approval.decided", "approval.expired", "approval.cancelled", "tool.reconciled"),
 )

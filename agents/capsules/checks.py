@@ -66,7 +66,7 @@ def condition_faults(source: str | None, place: str, known: frozenset[str] = pol
 
 
 def may_take(tool: HttpTool, name: str) -> bool:
-    return name in _declared(tool) or _is_open(tool)
+    return name in _declared(tool) or name in tool.fixed or _is_open(tool)
 
 
 def _unknown_tools(names: Sequence[str], spec: CapsuleSpec, place: str) -> Iterator[Fault]:
@@ -110,7 +110,7 @@ def _tool_faults(tool: HttpTool) -> Iterator[Fault]:
         yield Fault("/input_schema/type", "A tool's arguments are an object: write `type: object`.")
     yield from _request_faults(tool)
     try:
-        yield from _undeclared([n for n in summaries.names_used(tool.summary) if n not in tool.fixed], tool, "/summary")
+        yield from _undeclared(list(summaries.names_used(tool.summary)), tool, "/summary")
     except ValueError as error:
         yield Fault("/summary", str(error))
 
@@ -122,7 +122,7 @@ def _undeclared(names: Sequence[str], tool: HttpTool, place: str) -> Iterator[Fa
 
 def _request_faults(tool: HttpTool) -> Iterator[Fault]:
     yield from (Fault("/url", detail) for detail in _url_faults(tool))
-    yield from _undeclared(tool.path_arguments, tool, "/url")
+    yield from _undeclared(tool.path_arguments, tool.model_copy(update={"fixed": {}}), "/url")
     for name, value in tool.headers.items():
         if name.lower() in _TRANSPORT_HEADERS:
             yield Fault(pointer(("headers", name)), "This header is set by the HTTP client.")

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from django.db.models import Max
+from django.db.models import F, Max
 
 from agents.capsules import checks, rights, warnings
-from agents.capsules.versions import get_capsule, get_version
-from agents.models import Capsule, CapsuleVersion
+from agents.capsules.versions import facts_of, get_capsule, get_version
+from agents.models import Capsule, CapsuleVersion, Evaluation, Result
 from agents.spec import reading
 from agents.spec.capsule import FORMAT, CapsuleSpec, fingerprint
+from ledger.reading import load, of_subject
 from ledger.writing import administering, record
 from tenants import jsontext
-from tenants.errors import Fault, Forbidden
+from tenants.errors import Conflict, Fault, Forbidden
 from tenants.ids import new_id
 from tenants.principals import Principal
 from tenants.roles import Permission
@@ -29,7 +29,9 @@ class Publication:
 def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Principal) -> Publication:
     rights.require_anywhere(by, Permission.PUBLISH)
     spec, source = reading.read(CapsuleSpec, raw, is_json, partial(checks.faults, tenant=by.tenant))
-    found = [source.locate(warning) for warning in warnings.of_capsule(spec, by.tenant)]
+    found = [
+        source.locate(warning) for warning in (*warnings.of_capsule(spec, by.tenant), *warnings.of_source(source.data))
+    ]
     document = spec.document()
     with administering():
         capsule = _publishable(spec.name, by)
@@ -44,8 +46,10 @@ def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Pri
             document=jsontext.dumps(document),
             published_by=by.actor,
         )
-        record("capsule.published", capsule.id, by=by, config={"document": document}, **_facts(version))
-        if activate:
+        record("capsule.published", capsule.id, by=by, config={"document": document}, **facts_of(version))
+        if activate and (obstacle := _unpassed(capsule, version)):
+            found.append(Fault("", obstacle))
+        elif activate:
             _activate(capsule, version, by)
     return Publication(version, True, found)
 
@@ -55,6 +59,8 @@ def activate(name: str, number: int, *, by: Principal) -> None:
         capsule = get_capsule(name, by=by)
         rights.on(capsule.id, by).require(Permission.PUBLISH)
         version = get_version(capsule, number)
+        if obstacle := _unpassed(capsule, version):
+            raise Conflict(obstacle, code="suite_not_passed")
         if capsule.active_id != version.id:
             _activate(capsule, version, by)
 
@@ -73,8 +79,17 @@ def _publishable(name: str, by: Principal) -> Capsule:
 def _activate(capsule: Capsule, version: CapsuleVersion, by: Principal) -> None:
     capsule.active = version
     capsule.save(update_fields=["active"])
-    record("capsule.activated", capsule.id, by=by, **_facts(version))
+    record("capsule.activated", capsule.id, by=by, **facts_of(version))
 
 
-def _facts(version: CapsuleVersion) -> dict[str, Any]:
-    return {"capsule": version.capsule.name, "version": version.number, "fingerprint": version.fingerprint}
+def _unpassed(capsule: Capsule, version: CapsuleVersion) -> str | None:
+    """Why a required suite keeps the version from becoming active. Rolling back is never held up."""
+    passed = Evaluation.objects.filter(
+        status=Result.PASSED, version__fingerprint=version.fingerprint, revision=F("suite__revision")
+    )
+    waiting = capsule.suites.filter(required=True).exclude(id__in=passed.values("suite")).order_by("name").first()
+    activations = of_subject(capsule.id).filter(kind="capsule.activated")
+    if waiting is None or any(e.data["fingerprint"] == version.fingerprint for e in load(activations, ())):
+        return None
+    command = f"controlplane eval {capsule.name} --suite {waiting.name} --version {version.number}"
+    return f"Version {version.number} cannot be active until it passes the suite '{waiting.name}'. Run `{command}`."

@@ -87,9 +87,17 @@ def detail(name: str, number: int | None = None, *, by: Principal) -> VersionDet
     return VersionDetail(**dict(summary(capsule, version)), document=document)
 
 
+def active_specs() -> list[CapsuleSpec]:
+    return [spec_of(id) for id in Capsule.objects.exclude(active=None).values_list("active", flat=True)]
+
+
 @lru_cache(maxsize=256)
 def spec_of(version_id: str) -> CapsuleSpec:
     version = CapsuleVersion.objects.get(id=version_id)
     if version.format > FORMAT:
         raise NewerFormat(f"This capsule version (format {version.format})")
     return CapsuleSpec.model_validate(json.loads(version.document))
+
+
+def facts_of(version: CapsuleVersion) -> dict[str, Any]:
+    return {"capsule": version.capsule.name, "version": version.number, "fingerprint": version.fingerprint}

@@ -1,8 +1,10 @@
 """What publication allows, and will probably not do what the author wants."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from agents import inforce
+from agents.capsules import versions
 from agents.capsules.checks import may_take
 from agents.engine import conditions, policy
 from agents.spec.capsule import CapsuleSpec
@@ -33,6 +35,27 @@ def of_tenant_policy(above: TenantPolicy, tenant: Tenant) -> Iterator[Fault]:
     for index in (index for index, rule in enumerate(above.rules) if rule.effect == "allow"):
         yield Fault(f"/rules/{index}/effect", "The tenant's policy can only tighten, so this rule allows nothing.")
     yield from _about_approvers(above.rules, "", tenant)
+    capsules = versions.active_specs()
+    tools = [(spec, tool) for spec in capsules for tool in spec.tools]
+    for index, rule in enumerate(above.rules):
+        found = [
+            detail for spec in capsules if matches(spec.name, rule.capsule) for detail in _undeclared_reads(rule, spec)
+        ]
+        found += _unmatched("capsule", rule.capsule, [spec.name for spec in capsules])
+        found += _unmatched("tool", rule.tool, [tool.name for _, tool in tools])
+        yield from (Fault(f"/rules/{index}", detail) for detail in dict.fromkeys(found))
+
+
+def of_source(data: Any) -> Iterator[Fault]:
+    """What only the document as it was written shows."""
+    for index, rule in enumerate((data.get("policy") or {}).get("rules") or ()):
+        if rule["effect"] == "allow" and rule.get("when", "") is None:
+            yield Fault(f"/policy/rules/{index}/when", "This condition is blank, so the rule allows every call.")
+
+
+def _unmatched(what: str, patterns: Sequence[str], names: list[str]) -> Iterator[str]:
+    for pattern in (p for p in patterns if p != "*" and not any(matches(name, (p,)) for name in names)):
+        yield f"No active {what} is named '{pattern}', so this covers nothing yet.{suggestion(pattern, names)}"
 
 
 def _about_secrets(tool: HttpTool, capsule: str, secrets: dict[str, Secret]) -> Iterator[str]:
@@ -70,8 +93,15 @@ def _undeclared_reads(rule: Rule, spec: CapsuleSpec) -> Iterator[str]:
 
 
 def _about_approvers(rules: Sequence[Rule], place: str, tenant: Tenant) -> Iterator[Fault]:
+    members = Member.objects.count()
     for index, rule in enumerate(rules):
         found = [*_strangers(rule.approvers), *_strangers(rule.escalate.to if rule.escalate else None)]
+        if rule.quorum > members > 1:
+            found.append(f"It needs {rule.quorum} people, and the tenant has {members}.")
+        if rule.escalate and rule.expiry and rule.escalate.after_seconds >= rule.expiry.seconds:
+            found.append("The request expires before it would be escalated.")
+        for name in conditions.fields_read(rule.when or "", "tool") - set(policy.TOOL_FIELDS):
+            found.append(f"`tool` has no field '{name}', so this rule will deny.{suggestion(name, policy.TOOL_FIELDS)}")
         if rule.escalate and not _is_heard("approval.escalated", tenant):
             found.append("No channel carries escalations yet. An admin can add one.")
         if rule.expiry and rule.expiry.remind_every_seconds and not _is_heard("approval.reminded", tenant):

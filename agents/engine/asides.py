@@ -1,6 +1,6 @@
 """Requests about a call: the dry run that approvers see, and the probe that settles an unknown outcome."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from agents.engine import arguments, policy
@@ -48,11 +48,19 @@ def finish(
         delay = tool.retries.delay_ms((call.probes or 0) + 1, result.retry_after)
         return [e.AsideFinished(**fields, retry_in_ms=delay), *([_hold(call)] if delay is None else [])]
     finding = _finding(tool.probe, result, call)
-    if finding in ("not_executed", "failed") and call.sendable_until and intent.at < call.sendable_until:
-        # The lost worker could still send, so only a probe made after its deadline can say no.
-        wait = max(call.sendable_until - context.now, timedelta()) // timedelta(milliseconds=1)
+    if finding in ("not_executed", "failed") and intent.at < (quiet := _too_late_to_land(call, tool.probe)):
+        wait = max(quiet - context.now, timedelta()) // timedelta(milliseconds=1)
         return [e.AsideFinished(**fields, retry_in_ms=wait + 1)]
     return [e.AsideFinished(**fields), *(_settle(finding, result, call, context) if finding else [_hold(call)])]
+
+
+def _too_late_to_land(call: Call, probe: Probe) -> datetime:
+    """Only a probe made after this can say no: until then a lost worker could send, or the target still be at work."""
+    assert call.outcome is not None
+    assert call.outcome_at is not None
+    unanswered = call.outcome.status in (None, 502, 504)
+    last_sent = max(call.outcome_at, call.sendable_until or call.outcome_at)
+    return last_sent + timedelta(seconds=probe.patience_seconds * unanswered)
 
 
 def _finding(probe: Probe, result: ToolResult, call: Call) -> e.Reconciliation | None:

@@ -52,6 +52,7 @@ class Call:
     first_sent_at: datetime | None = None
     outcome: e.ToolOutcome | None = None
     outcome_seq: int | None = None
+    outcome_at: datetime | None = None
     failures: int = 0
     may_have_run: bool = False
     """An earlier attempt ended with its outcome unknown."""
@@ -110,7 +111,9 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
             first_sent_at = call.first_sent_at if call.may_have_run else entry.at
             return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at)
         case e.ToolOutcome():
-            return _after_outcome(replace(call, outcome=event, outcome_seq=entry.seq, probes=None), event)
+            return _after_outcome(
+                replace(call, outcome=event, outcome_seq=entry.seq, outcome_at=entry.at, probes=None), event
+            )
     return call
 
 
@@ -130,9 +133,9 @@ def _evolve_review(review: Review, entry: e.Recorded) -> Review:
 
 def _after_outcome(call: Call, event: e.ToolOutcome) -> Call:
     match event:
-        case e.ToolCompleted() | e.ToolReconciled(outcome="succeeded"):
+        case e.ToolCompleted() | e.ToolReconciled(outcome="succeeded") | e.ToolMocked(result="completed"):
             return replace(call, state=CallState.COMPLETED)
-        case e.ToolDenied():
+        case e.ToolDenied() | e.ToolMocked(result="denied"):
             return replace(call, state=CallState.DENIED)
         case e.ToolCancelled():
             return replace(call, state=CallState.CANCELLED)

@@ -6,7 +6,7 @@ and budget again, since any of them may have changed.
 
 from datetime import timedelta
 
-from agents.engine import arguments, asides, policy, reviews
+from agents.engine import arguments, asides, guardrails, mocks, policy, reviews
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review
 from agents.engine.outcomes import closing
@@ -24,8 +24,11 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
     """
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
-        if events := _admit(call, state, context) or (call.review and _follow(call, call.review, context)):
+        if events := _admit(call, state, context) or (call.review and _follow(call, call.review, state, context)):
             return Record(events)
+    if state.mocks is not None:
+        # A trial leaves the gate here, so nothing in it can ask a person or record an intent.
+        return Record([mocks.answer(pending[0], state)]) if pending else None
     for call in pending:
         if step := _seek_approval(call, state, context):
             return step
@@ -38,7 +41,8 @@ def judge(call: Call, state: State, context: Context) -> e.ToolJudged:
     run, standing = situation(state, context, before=call), context.standing
     verdict = policy.judge(context.capsule, standing.policy, context.tool(call), call.arguments, run)
     mode = context.capsule.policy.mode
-    return e.ToolJudged(**call.about, **vars(verdict), mode=mode, policy_version=standing.policy_version)
+    under = {"mode": mode, "policy_version": standing.policy_version, "role": run.role, "groups": sorted(run.groups)}
+    return e.ToolJudged.model_validate(call.about | vars(verdict) | under)
 
 
 def _admit(call: Call, state: State, context: Context) -> list[e.Event]:
@@ -54,16 +58,28 @@ def _admit(call: Call, state: State, context: Context) -> list[e.Event]:
     return [judge(call, state, context)]
 
 
-def _follow(call: Call, review: Review, context: Context) -> list[e.Event]:
+def _follow(call: Call, review: Review, state: State, context: Context) -> list[e.Event]:
     match review.closed_by:
         case None:
-            return reviews.due(review, context.now)
+            return reviews.due(review, context.now) or _tightened(call, review, state, context)
         case e.ApprovalDecided(decision="approve"):
             return []
         case e.ApprovalDecided(note=note):
             said = f" Their note: {note}" if note else ""
             return _deny(call, Refusal("approver", f"Denied by an approver, so it did not run.{said}"))
     return _deny(call, Refusal("expired", "Nobody approved it in time, so it did not run."))
+
+
+def _tightened(call: Call, review: Review, state: State, context: Context) -> list[e.Event]:
+    """Nobody should go on deciding under terms that the tenant's policy has since made stricter."""
+    assert call.verdict is not None
+    if call.verdict.policy_version == context.standing.policy_version:
+        return []
+    verdict = judge(call, state, context)
+    if verdict.effect == "deny":
+        return [e.ApprovalCancelled(**reviews.about(review)), verdict]
+    sooner = verdict.expiry and verdict.expiry.seconds < (call.verdict.expiry or context.capsule.policy.expiry).seconds
+    return [verdict] if sooner or not {*verdict.requirements} <= {*review.request.requirements} else []
 
 
 def _seek_approval(call: Call, state: State, context: Context) -> Step | None:
@@ -101,11 +117,16 @@ def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
     if refusal := _lacking_rights(call, state, context):
         return _deny(call, refusal)
     verdict = judge(call, state, context)
+    newer = call.verdict and call.verdict.policy_version != verdict.policy_version
+    if newer and (objection := guardrails.objection(call, state, context)):
+        return _deny(call, Refusal("guardrail", f"Denied. {objection}"))
     approved = call.review.request.requirements if call.review else ()
     if verdict.effect == "deny" or not {*verdict.requirements} <= {*approved}:
         return [verdict]
     if call.review and not reviews.is_approved(call, call.review, context):
         return _deny(call, Refusal("approval_mismatch", "Denied: the votes on record are not valid for this call."))
+    if call.review and verdict.effect == "review" and not context.standing.votes_stand(call.review):
+        return [verdict]
     window = context.tool(call).idempotency_window
     if call.may_have_run and call.first_sent_at and (context.now - call.first_sent_at).total_seconds() > window:
         output = "An earlier attempt may have taken effect, and by now the target may have forgotten its key."

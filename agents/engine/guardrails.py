@@ -5,6 +5,7 @@ from typing import Any
 
 from agents.engine import events as e
 from agents.engine import patterns
+from agents.engine.calls import Call
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.policy import RUN_VARIABLES
 from agents.engine.situations import situation
@@ -25,10 +26,13 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             texts, acted = check("input", [message.content for message in event.messages])
             kept = () if _block(acted) else zip(event.messages, texts, strict=True)
             changes = {"messages": tuple(e.Message(role=message.role, content=text) for message, text in kept)}
-        case e.ToolRequested() | e.ToolEdited() if event.tool and event.arguments is not None:
+        case e.ToolRequested() | e.ToolEdited() if event.arguments is not None:
             # The arguments of a blocked call are kept: they are the evidence of what was refused.
             arguments, acted = check("tool_input", event.arguments)
             changes = {"arguments": arguments} | ({"raw_arguments": None} if isinstance(event, e.ToolRequested) else {})
+        case e.ToolRequested():
+            raw, acted = check("tool_input", event.raw_arguments)
+            changes = {"raw_arguments": raw}
         case e.ToolOutcome() | e.AsideFinished() if _from_outside(event):
             output, acted = check("tool_output", event.output)
             changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else output}
@@ -45,8 +49,14 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
     return [event.model_copy(update=changes), *acted] if acted else [event]
 
 
+def objection(call: Call, state: State, context: Context) -> str:
+    """Why a tenant's guardrail would not now pass the call's arguments as they stand; empty if all would."""
+    _, acted = _check("tool_input", call.arguments, event=call.request, state=state, context=context)
+    return " ".join(act.reason for act in acted if act.source == "tenant")
+
+
 def _from_outside(event: e.ToolOutcome | e.AsideFinished) -> bool:
-    return event.status is not None or isinstance(event, e.ToolReconciled)
+    return event.status is not None or isinstance(event, e.ToolReconciled | e.ToolMocked)
 
 
 def _block(acted: list[e.GuardrailTriggered]) -> e.GuardrailTriggered | None:

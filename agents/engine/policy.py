@@ -19,6 +19,8 @@ from tenants.destinations import host_of
 RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time"})
 VARIABLES = RUN_VARIABLES | {"args", "tool", "calls", "total"}
 
+TOOL_FIELDS = ("name", "permissions", "risk", "labels", "method", "host", "secrets")
+
 _STRICTNESS: dict[Effect, int] = {"allow": 0, "review": 1, "deny": 2}
 _RULES_ONLY_TIGHTEN = ("read-only", "deny-write", "locked-down")
 _VERBS = {"allow": "allows", "review": "reviews", "deny": "denies"}
@@ -76,7 +78,7 @@ class Verdict:
 
 
 def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> Verdict:
-    variables = run.variables(capsule, tool) | {"args": args}
+    variables = run.variables(capsule, tool) | {"args": args | tool.fixed}
     own = list(_consult("capsule", capsule.policy.rules, capsule.name, tool, variables))
     tenants = list(_consult("tenant", above.rules, capsule.name, tool, variables))
     opinions = [opinion for _, opinion in own if opinion]
@@ -99,7 +101,9 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[
 
 def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> str:
     """Why the tenant's policy would not let a request go unreviewed; empty if it would."""
-    found = _consult("tenant", above.rules, capsule.name, tool, run.variables(capsule, tool) | {"args": args})
+    found = _consult(
+        "tenant", above.rules, capsule.name, tool, run.variables(capsule, tool) | {"args": args | tool.fixed}
+    )
     return " ".join(opinion.reason for _, opinion in found if opinion and opinion.effect != "allow")
 
 
@@ -168,12 +172,5 @@ def _soonest(expiries: list[Expiry]) -> Expiry | None:
 
 
 def _describe(tool: HttpTool) -> dict[str, Any]:
-    return {
-        "name": tool.name,
-        "permissions": list(tool.permissions),
-        "risk": tool.risk,
-        "labels": list(tool.labels),
-        "method": tool.method,
-        "host": host_of(tool.url),
-        "secrets": tool.secrets,
-    }
+    described = {"permissions": list(tool.permissions), "labels": list(tool.labels), "host": host_of(tool.url)}
+    return {name: described[name] if name in described else getattr(tool, name) for name in TOOL_FIELDS}

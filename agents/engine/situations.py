@@ -1,18 +1,19 @@
 """What policy and guardrails are told about a run."""
 
 from itertools import takewhile
+from typing import Any
 
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.policy import Situation
 from agents.engine.state import State
 from agents.engine.steps import Context
+from agents.spec.capsule import CapsuleSpec
 
 
 def situation(state: State, context: Context, before: Call | None = None) -> Situation:
     assert state.created is not None
     starter = context.standing.starter
-    earlier = takewhile(lambda call: call.id != before.id, state.calls) if before else ()
     return Situation(
         now=context.now,
         user=state.created.user,
@@ -20,9 +21,14 @@ def situation(state: State, context: Context, before: Call | None = None) -> Sit
         groups=tuple(starter.groups) if starter else (),
         context=context.standing.run_context,
         metadata=state.created.metadata,
-        calls=[
-            {"tool": call.tool, "args": call.arguments, "state": call.state.value}
-            for call in earlier
-            if call.state != CallState.DENIED and not isinstance(call.outcome, e.ToolRejected)
-        ],
+        calls=earlier_calls(state, context.capsule, before) if before else (),
     )
+
+
+def earlier_calls(state: State, capsule: CapsuleSpec, before: Call) -> list[dict[str, Any]]:
+    return [
+        {"tool": call.tool, "args": call.arguments | tool.fixed, "state": call.state.value}
+        for call in takewhile(lambda call: call.id != before.id, state.calls)
+        if call.state != CallState.DENIED and not isinstance(call.outcome, e.ToolRejected)
+        if (tool := capsule.tool(call.tool))
+    ]

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, evolve_call
+from agents.spec.suites import Mock
 from tenants.validation import plain
 
 
@@ -71,6 +72,9 @@ class State:
     at: datetime | None = None
     created: e.RunCreated | None = None
     input: tuple[e.Message, ...] = ()
+    mocks: tuple[Mock, ...] | None = None
+    """None unless the run is a trial."""
+    erased: bool = False
     started_at: datetime | None = None
     turns: tuple[Turn, ...] = ()
     intent: e.Recorded | None = None
@@ -121,7 +125,12 @@ def evolve(state: State, entry: e.Recorded) -> State:
     state = replace(state, seq=entry.seq, at=entry.at, usage=usage)
     match event := entry.event:
         case e.RunCreated():
-            return replace(state, created=event, turns=(Turn(),) if event.run_kind == "direct" else ())
+            turns, mocks = (Turn(),) if event.run_kind == "direct" else (), () if event.evaluation else None
+            return replace(state, created=event, turns=turns, mocks=mocks)
+        case e.TrialStaged():
+            return replace(state, mocks=event.mocks)
+        case e.RunErased():
+            return replace(state, erased=True)
         case e.InputReceived():
             return replace(state, input=state.input + event.messages)
         case e.RunStarted():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
-from agents.engine.calls import Call
+from agents.engine.calls import Call, Review
 from agents.engine.events import Event
 from agents.engine.state import State
 from agents.spec.capsule import CapsuleSpec
@@ -52,6 +52,9 @@ class Standing(Protocol):
         """The budgets that have room for the call."""
 
     def afford_model(self, state: State) -> Allowance | Refusal: ...
+
+    def votes_stand(self, review: Review) -> bool:
+        """Whether enough of those who approved still have the right to."""
 
     def is_authentic(self, text: str, signature: str) -> bool: ...
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from agents import inforce
 from agents.capsules import checks, versions
-from agents.models import Bucket, Budget, Capsule
+from agents.models import Bucket, Budget
 from agents.spec.budgets import BudgetSpec
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import matches
@@ -76,8 +76,7 @@ def put_budget(spec: BudgetSpec, *, by: Principal) -> StoredBudget:
     """Make a budget, or change the `limit` of the one of that name. Its counts stay."""
     by.require(Permission.ADMINISTER)
     with administering():
-        active = [versions.spec_of(id) for id in Capsule.objects.exclude(active=None).values_list("active", flat=True)]
-        covered = [capsule for capsule in active if matches(capsule.name, spec.capsule)]
+        covered = [capsule for capsule in versions.active_specs() if matches(capsule.name, spec.capsule)]
         for problem in filter(None, map(checks.lacking_price, () if spec.tool else covered)):
             raise Invalid(Fault("/capsule", problem))
         row = Budget.objects.filter(name=spec.name).first() or Budget(id=new_id("bud"), name=spec.name)
@@ -111,5 +110,5 @@ def _warnings(spec: BudgetSpec, covered: list[CapsuleSpec]) -> Iterator[str]:
         yield "It covers nothing that is active now."
     for capsule, tool in tools:
         for path in filter(None, (spec.sum, spec.group_by)):
-            if not checks.may_take(tool, name := path.partition(".")[0]) and name not in tool.fixed:
+            if not checks.may_take(tool, name := path.partition(".")[0]):
                 yield f"{tool.name} in '{capsule.name}' has no argument '{name}', so its calls will be denied."

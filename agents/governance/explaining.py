@@ -12,6 +12,7 @@ from agents.engine.calls import CallState
 from agents.governance import policies
 from agents.spec.policy import Effect, Mode, TenantPolicy
 from approvals.quorum import Requirement
+from approvals.voting import party_of
 from tenants.errors import Fault, Invalid
 from tenants.principals import Principal
 from tenants.roles import Permission, Role
@@ -31,7 +32,7 @@ class Question(Document):
     arguments: dict[str, Any] = {}
     user: Label | None = None
     role: Role | None = Field(None, description="Of whoever starts the run; yours by default.")
-    groups: tuple[Name, ...] = ()
+    groups: tuple[Name, ...] | None = Field(None, description="Yours by default, unless `role` is given.")
     context: dict[str, Any] = {}
     metadata: dict[str, Any] = {}
     at: Moment | None = Field(None, description="Now by default.")
@@ -86,7 +87,8 @@ def explain(question: Question, *, by: Principal) -> Explanation:
 
 def _situation(question: Question, by: Principal) -> policy.Situation:
     return policy.Situation(
-        **question.model_dump(include={"user", "groups", "context", "metadata"}),
+        **question.model_dump(include={"user", "context", "metadata"}),
+        groups=tuple(() if question.role else party_of(by).groups) if question.groups is None else question.groups,
         now=question.at or timezone.now(),
         role=(question.role or by.role).value,
         calls=[

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from agents import inforce
 from agents.capsules import checks, warnings
-from agents.models import PolicyVersion
+from agents.engine.state import RunStatus
+from agents.models import PolicyVersion, Run
 from agents.spec import reading
 from agents.spec.capsule import fingerprint
 from agents.spec.policy import TenantPolicy
+from agents.wakeups import wake_worker
 from ledger.writing import administering, record
 from tenants import jsontext
+from tenants.database import database_now
 from tenants.errors import Fault, NotFound
 from tenants.ids import new_id
 from tenants.principals import Principal
@@ -81,8 +85,12 @@ def publish(raw: bytes, *, is_json: bool = False, by: Principal) -> tuple[Publis
                 format=inforce.FORMAT,
                 document=jsontext.dumps(document),
                 published_by=by.actor,
+                created_at=database_now(),
             )
             facts: dict[str, Any] = {"version": row.number, "fingerprint": row.fingerprint}
             record("policy.published", row.id, by=by, config={"document": document}, **facts)
+            # Waiting requests are judged again, in case this is stricter.
+            Run.objects.filter(status=RunStatus.WAITING_APPROVAL, leased=False).update(due_at=database_now())
+            transaction.on_commit(wake_worker)
         found = [str(source.locate(warning)) for warning in warnings.of_tenant_policy(policy, tenant)]
     return PublishedPolicy(**dict(describe(row)), warnings=found), row is not last

@@ -224,6 +224,7 @@ class Migration(migrations.Migration):
                 ("paused_by", models.CharField(blank=True, max_length=40)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(null=True)),
                 ("due_at", models.DateTimeField(null=True)),
                 ("leased", models.BooleanField(default=False)),
                 ("fence", models.PositiveIntegerField(default=0)),
@@ -295,6 +296,38 @@ class Migration(migrations.Migration):
                     "run",
                     models.ForeignKey(
                         db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="agents.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Hold",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("thread", models.CharField(blank=True, max_length=40)),
+                ("user", models.CharField(blank=True, max_length=255)),
+                ("reason", models.TextField()),
+                ("created_by", models.CharField(max_length=40)),
+                ("released_at", models.DateTimeField(null=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.run",
                     ),
                 ),
             ],
@@ -405,6 +438,161 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Suite",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=64)),
+                ("required", models.BooleanField(default=False)),
+                ("min_pass_rate", models.FloatField(default=1)),
+                ("revision", models.PositiveIntegerField(default=0)),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="suites",
+                        to="agents.capsule",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Evaluation",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("suite_name", models.CharField(max_length=64)),
+                ("revision", models.PositiveIntegerField()),
+                ("min_pass_rate", models.FloatField()),
+                ("status", models.CharField(default="running", max_length=8)),
+                ("started_by", models.CharField(max_length=40)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.capsuleversion",
+                    ),
+                ),
+                (
+                    "suite",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="evaluations",
+                        to="agents.suite",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Case",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=255)),
+                ("format", models.PositiveSmallIntegerField()),
+                ("document", models.TextField()),
+                ("user", models.CharField(blank=True, max_length=255)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"
+                    ),
+                ),
+                (
+                    "suite",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="cases",
+                        to="agents.suite",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Trial",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("case", models.CharField(max_length=255)),
+                ("status", models.CharField(default="running", max_length=8)),
+                ("expect", models.TextField(blank=True)),
+                ("failures", models.TextField(default="[]")),
+                (
+                    "evaluation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="agents.evaluation"
+                    ),
+                ),
+                (
+                    "judge",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.run",
+                    ),
+                ),
+                (
+                    "run",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddConstraint(
             model_name="budget",
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="budget_name_once"),
@@ -461,6 +649,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("paused_by", ""), _negated=True), fields=["paused_by"], name="run_paused"
             ),
         ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("erased_at", None), ("finished_at__isnull", False)),
+                fields=["tenant", "finished_at"],
+                name="run_unerased",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="run",
             constraint=models.UniqueConstraint(
@@ -491,6 +687,10 @@ class Migration(migrations.Migration):
             model_name="modeluse",
             index=models.Index(fields=["tenant", "day"], name="use_by_day"),
         ),
+        migrations.AddIndex(
+            model_name="hold",
+            index=models.Index(fields=["tenant", "id"], name="hold_by_tenant"),
+        ),
         migrations.AddConstraint(
             model_name="charge",
             constraint=models.UniqueConstraint(fields=("run", "call", "bucket"), name="charge_once"),
@@ -506,5 +706,21 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="stop",
             constraint=models.UniqueConstraint(fields=("tenant", "capsule", "tool"), name="stop_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="suite",
+            constraint=models.UniqueConstraint(fields=("capsule", "name"), name="suite_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="evaluation",
+            index=models.Index(fields=["tenant", "id"], name="evaluation_by_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="case",
+            constraint=models.UniqueConstraint(fields=("suite", "name"), name="case_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="trial",
+            index=models.Index(condition=models.Q(("status", "running")), fields=["id"], name="trial_open"),
         ),
     ]

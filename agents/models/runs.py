@@ -7,6 +7,9 @@ from agents.models.capsules import Capsule, CapsuleVersion
 from approvals.models import Approval
 from tenants.models import ID_LENGTH, TenantObject
 
+TEST_KINDS = ("trial", "judge")
+"""Runs that an evaluation makes. They have no effect, and lists leave them out unless asked."""
+
 
 class Run(TenantObject):
     capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="+", db_index=False)
@@ -38,6 +41,7 @@ class Run(TenantObject):
     paused_by = models.CharField(max_length=ID_LENGTH, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
 
     # When a worker may next claim the run. While it is leased, that is when the lease expires.
     due_at = models.DateTimeField(null=True)
@@ -53,6 +57,11 @@ class Run(TenantObject):
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
             models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
+            models.Index(
+                fields=["tenant", "finished_at"],
+                condition=models.Q(erased_at=None, finished_at__isnull=False),
+                name="run_unerased",
+            ),
         )
         constraints = (
             models.UniqueConstraint(

@@ -10,6 +10,7 @@ from agents.capsules import rights
 from agents.engine import arguments, gate, reviews
 from agents.engine import events as e
 from agents.engine.calls import Call, Review
+from agents.engine.steps import Refusal
 from agents.runs import access, voters
 from agents.runs.journal import Journal, appending
 from approvals import tokens, voting
@@ -45,7 +46,8 @@ def decide(approval_id: str, ballot: EditingBallot, *, by: Principal) -> None:
         if ballot.arguments is not None and _edit(journal, call, ballot.arguments, by):
             _, review = open_review(journal, approval_id)
             if not voters.question(journal.run, review, journal.now).counts_for(party):
-                return  # The new arguments are for others to decide.
+                # The new arguments are for others to decide.
+                return journal.add(e.ApprovalNoted(**reviews.about(review), note=ballot.note), by=by)
         _vote(journal, review, ballot, by)
 
 
@@ -115,6 +117,8 @@ def _edit(journal: Journal, call: Call, given: dict[str, Any], by: Principal) ->
     verdict = gate.judge(call, journal.state, journal.context)
     if call.blocked or verdict.effect == "deny":
         raise Invalid(Fault("/arguments", f"These would be denied. {(call.blocked or verdict).reason}"))
+    if isinstance(refusal := journal.context.standing.afford_call(call), Refusal):
+        raise Invalid(Fault("/arguments", refusal.detail))
     journal.add(verdict)
     journal.add(reviews.request(journal.call(call.id), journal.context))
     return True

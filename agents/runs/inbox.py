@@ -16,6 +16,7 @@ from approvals.models import Approval, ApprovalStatus, Vote
 from approvals.quorum import Decision, Requirement
 from approvals.voting import current_votes
 from ledger import reading
+from tenants import masking
 from tenants.principals import Principal, actor_names
 
 
@@ -42,6 +43,7 @@ class ApprovalRecord(BaseModel):
     summary: str | None = Field(description="The call as a sentence.")
     arguments: dict[str, Any] | None
     original_arguments: dict[str, Any] | None = Field(description="As first asked for, if an approver changed them.")
+    fixed: dict[str, Any] | None = Field(description="What the tool itself sends with them. Secrets are only named.")
     risk: Risk
     reason: str | None = Field(description="Why policy asks for a review.")
     requested_by: str | None = Field(description="Who started the run.")
@@ -119,6 +121,7 @@ def _approval(approval: Any, call: records.CallRecord, names: dict[str, str] | N
         call=call.id,
         capsule=spec.name,
         approval_version=tool.approval_version,
+        fixed=masking.mask(tool.fixed) if names else None,
         risk=tool.risk,
         requested_by=names[run.started_by] if names else None,
         user=(run.user or None) if names else None,

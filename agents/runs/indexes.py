@@ -4,11 +4,11 @@ from dataclasses import asdict
 from datetime import UTC
 from decimal import Decimal
 
-from agents.capsules.versions import spec_of
 from agents.engine import events as e
 from agents.engine.calls import CallState
 from agents.engine.state import NEEDS_A_PERSON, State
 from agents.models import Call, ModelUse, Run
+from agents.spec.capsule import CapsuleSpec
 from approvals import voting
 from approvals.models import ApprovalStatus, Vote
 from tenants.ids import new_id
@@ -20,9 +20,9 @@ _RUN_FIELDS = [
 ]
 
 
-def update(run: Run, before: State, after: State, entries: list[e.Recorded]) -> None:
+def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries: list[e.Recorded]) -> None:
     for entry in entries:
-        _index(run, entry)
+        _index(run, capsule, entry)
     _update_calls(run, after, {entry.event.call for entry in entries if isinstance(entry.event, e.CallEvent)})
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
@@ -40,7 +40,7 @@ def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> boo
     return before.status != after.status or any(isinstance(entry.event, inbox) for entry in entries)
 
 
-def _index(run: Run, entry: e.Recorded) -> None:
+def _index(run: Run, capsule: CapsuleSpec, entry: e.Recorded) -> None:
     event = entry.event
     if isinstance(event, e.ApprovalRequested):
         terms = {"revision": event.revision, "requirements": event.requirements, "expires_at": event.expires_at}
@@ -52,7 +52,7 @@ def _index(run: Run, entry: e.Recorded) -> None:
         voting.close_request(event.approval, ApprovalStatus(event.outcome), at=entry.at)
     if isinstance(event, e.UndoRequested):
         Call.objects.filter(id=event.call).update(undone_by=event.run)
-    if isinstance(event, e.ModelResponded) and (model := spec_of(run.version_id).model):
+    if isinstance(event, e.ModelResponded) and (model := capsule.model):
         ModelUse.objects.create(
             run=run,
             day=entry.at.astimezone(UTC).date(),

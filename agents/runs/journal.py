@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 
 from django.db import transaction
 
@@ -17,6 +17,7 @@ from agents.engine.steps import Action, Context, Record, Wait
 from agents.models import Run
 from agents.runs import indexes, notices
 from agents.runs.standing import Standing
+from agents.spec.capsule import CapsuleSpec
 from agents.wakeups import wake_worker
 from ledger import reading, writing
 from ledger.envelope import Draft
@@ -25,12 +26,19 @@ from tenants.ids import new_id
 from tenants.principals import SYSTEM, Principal
 
 
+def entries_of(run_id: str, after: int = 0) -> list[e.Recorded]:
+    stored = reading.load(reading.of_subject(run_id, after=after))
+    return [e.Recorded(e.parse(s.kind, s.data), s.seq, s.at, s.actor, s.size) for s in stored]
+
+
 def fold(run_id: str, state: State) -> State:
     """`state` with the entries that follow it folded in."""
-    for stored in reading.load(reading.of_subject(run_id, after=state.seq)):
-        event = e.parse(stored.kind, stored.data)
-        state = evolve(state, e.Recorded(event, stored.seq, stored.at, stored.actor, stored.size))
-    return state
+    return reduce(evolve, entries_of(run_id, state.seq), state)
+
+
+def capsule_of(run: Run, created: e.RunCreated | None) -> CapsuleSpec:
+    capsule = spec_of(run.version_id)
+    return CapsuleSpec(name=capsule.name, model=created.judge) if created and created.judge else capsule
 
 
 def lock(run_id: str) -> Run:
@@ -41,10 +49,11 @@ def lock(run_id: str) -> Run:
 class Journal:
     """A locked run, inside a transaction. No entry is stored before `write`."""
 
-    def __init__(self, run: Run, known: State | None = None) -> None:
-        known, capsule = known or State(), spec_of(run.version_id)
+    def __init__(self, run: Run, known: State | None = None, *, created: e.RunCreated | None = None) -> None:
+        known = known or State()
         self.run = run
         self.state = self._before = fold(run.id, known) if run.last_seq > known.seq else known
+        capsule = capsule_of(run, created or self.state.created)
         self.now = database_now()
         self._standing = Standing(run, capsule, self.now)
         self.context = Context(run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32))
@@ -84,8 +93,8 @@ class Journal:
     def write(self) -> None:
         run, before = self.run, self._before
         self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
-        writing.append(run.id, self._drafts, after=before.seq, at=self.now)
-        indexes.update(run, before, self.state, self._entries)
+        writing.append(writing.Addition(run.id, self._drafts, before.seq, self.context.capsule.name), at=self.now)
+        indexes.update(run, self.context.capsule, before, self.state, self._entries)
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
         transaction.on_commit(partial(live.announce, run.id, *lists, about=run.capsule_id))
 

@@ -21,7 +21,7 @@ from approvals.models import Channel
 from approvals.notifications import outbox
 from approvals.notifications.messages import Notice, Parcel, Post
 from ledger.envelope import Family, timestamp
-from tenants import jsontext
+from tenants import jsontext, masking
 from tenants.principals import Principal, actor_names
 
 MOST_RECIPIENTS = 100
@@ -68,7 +68,7 @@ class Teller:
     def _is_news(self, event: e.Event) -> bool:
         if isinstance(event, e.ToolUnresolved):
             return event.held
-        return event.kind in EVENTS
+        return event.kind in EVENTS and self.state.mocks is None
 
     def _call(self, event: e.Event) -> Call | None:
         return self.state.call(event.call) if isinstance(event, e.CallEvent) else None
@@ -107,7 +107,8 @@ class Teller:
         lines = [f"Capsule: {what} ({self.run.tenant.slug})"]
         if call:
             tool = self.context.tool(call)
-            what = tool.sentence(call.arguments)[:SHOWN_CHARACTERS] if Family.TOOL_INPUTS in include else tool.name
+            sentence = tool.sentence(masking.mask(call.arguments))
+            what = sentence[:SHOWN_CHARACTERS] if Family.TOOL_INPUTS in include else tool.name
             lines.append(f"Tool: {tool.name}, {tool.risk} risk")
         if call and call.review and call.awaits_decision:
             asked = call.review.request

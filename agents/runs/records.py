@@ -66,6 +66,7 @@ class RunRecord(BaseModel):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    erased_at: datetime | None
 
 
 class CallRecord(BaseModel):
@@ -160,6 +161,7 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
         created_at=run.created_at,
         started_at=run.started_at,
         finished_at=run.finished_at,
+        erased_at=run.erased_at,
         **{name: content.get(name) for name in ("output", "user", "title", "source", "metadata")},
     )
 

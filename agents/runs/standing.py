@@ -9,14 +9,15 @@ from typing import Any
 from agents import inforce
 from agents.capsules import rights
 from agents.engine import events as e
-from agents.engine.calls import NO_EFFECT, Call, CallState
+from agents.engine.calls import NO_EFFECT, Call, CallState, Review
 from agents.engine.state import State
 from agents.engine.steps import Allowance, Refusal
 from agents.governance.accounts import MODEL, Account, Claim
 from agents.models import Run
 from agents.providers import prices
+from agents.runs import voters
 from agents.spec.capsule import CapsuleSpec
-from approvals.quorum import Party
+from approvals.quorum import Party, satisfied
 from approvals.voting import party_of
 from tenants import encryption, jsontext, principals
 from tenants.models import Tenant
@@ -46,6 +47,10 @@ class Standing:
     @cached_property
     def run_context(self) -> dict[str, Any]:
         return json.loads(encryption.decrypt(self._run.context, context=self._run.id)) if self._run.context else {}
+
+    def votes_stand(self, review: Review) -> bool:
+        standing = voters.standing_approvals(self._run, review, voters.question(self._run, review, self._account.now))
+        return satisfied(review.request.requirements, standing.values())
 
     def is_authentic(self, text: str, signature: str) -> bool:
         return encryption.is_signed(text, signature)

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from django.db import IntegrityError, transaction
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import Field
 
 from agents.capsules import rights
 from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec_of
@@ -16,6 +16,8 @@ from agents.engine import events as e
 from agents.models import CapsuleVersion, Run
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.inputs import Bounded, Input
 from ledger.writing import hold_administration
 from tenants import encryption, jsontext
 from tenants.destinations import Url
@@ -25,29 +27,6 @@ from tenants.models import Connection, Tenant
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Label, Name, Whole
-
-MAX_OBJECT_BYTES = 16 * 1024
-
-
-class InputMessage(Document, e.Message):
-    content: Annotated[str, StringConstraints(min_length=1)]
-
-
-def _as_messages(given: Any) -> Any:
-    if isinstance(given, str) and given.strip():
-        return [{"role": "user", "content": given}]
-    if isinstance(given, list) and given:
-        return given
-    raise ValueError("Give some text, or a list of {role, content} messages.")
-
-
-def _bounded(value: dict[str, Any]) -> dict[str, Any]:
-    if len(jsontext.dumps(value).encode()) > MAX_OBJECT_BYTES:
-        raise ValueError(f"This can be {MAX_OBJECT_BYTES:,} bytes at most.")
-    return value
-
-
-Bounded = Annotated[dict[str, Any], AfterValidator(_bounded)]
 
 
 class RunOptions(Document):
@@ -65,9 +44,11 @@ class RunOptions(Document):
 
 class NewRun(RunOptions):
     capsule: Name
-    input: Annotated[
-        tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
-    ]
+    input: Input
+
+    @property
+    def received(self) -> e.InputReceived:
+        return e.InputReceived(messages=tuple(e.Message(**dict(message)) for message in self.input))
 
 
 class DirectRun(RunOptions):
@@ -81,8 +62,8 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
     """The run, and whether this call made it."""
 
     def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
-        _check_model(version)
-        return _create(request, version, {}, e.InputReceived(messages=request.input), once, by)
+        check_model(spec_of(version.id))
+        return create_run(request, version, [request.received], once=once, by=by)
 
     return _start(request, request.capsule, "", create, idempotency_key, by)
 
@@ -103,14 +84,15 @@ def create_direct(
     version: CapsuleVersion,
     tool: str,
     *,
-    undoes: str | None = None,
+    undoes: tuple[Run, str] | None = None,
     once: dict[str, str] | None = None,
     by: Principal,
 ) -> Run:
     """Once the right to do it is checked."""
     checked = arguments.checked(get_tool(spec_of(version.id), tool), request.arguments)
     call = e.ToolRequested(call=new_id("call"), tool=tool, step=0, name=tool, arguments=checked)
-    return _create(request, version, {"run_kind": "direct", "undoes": undoes}, call, once or {}, by)
+    parent, undone = undoes or (None, None)
+    return create_run(request, version, [call], once=once, parent=parent, by=by, run_kind="direct", undoes=undone)
 
 
 def _start(
@@ -154,8 +136,7 @@ def _digest(text: str, salt: str) -> str:
     return f"{salt}:{hashlib.sha256((salt + text).encode()).hexdigest()}"
 
 
-def _check_model(version: CapsuleVersion) -> None:
-    spec = spec_of(version.id)
+def check_model(spec: CapsuleSpec) -> None:
     if spec.model is None:
         raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
     if not Connection.objects.filter(name=spec.model.connection).exists():
@@ -164,23 +145,29 @@ def _check_model(version: CapsuleVersion) -> None:
 
 
 @transaction.atomic
-def _create(
+def create_run(
     request: RunOptions,
     version: CapsuleVersion,
-    facts: dict[str, Any],
-    first: e.Event,
-    once: dict[str, str],
+    first: Sequence[e.Event],
+    *,
+    once: dict[str, str] | None = None,
+    parent: Run | None = None,
     by: Principal,
+    **facts: Any,
 ) -> Run:
+    """Once the right to do it is checked. `facts` are further fields of `run.created`."""
     hold_administration()
     run_id = new_id("run")
-    details = request.model_dump(exclude={"version", "context"}, include=set(RunOptions.model_fields))
+    facts |= request.model_dump(exclude={"version", "context"}, include=set(RunOptions.model_fields))
+    facts |= {"parent": parent.id if parent else None, "has_context": bool(request.context)}
     name = spec_of(version.id).name
-    created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **details, **facts)
+    created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **facts)
     run = Run.objects.create(
         id=run_id,
         tenant=Tenant.objects.get(id=by.tenant.id),
-        root_id=run_id,
+        root_id=parent.root_id if parent else run_id,
+        parent=parent,
+        thread=parent.thread if parent else "",
         kind=created.run_kind,
         capsule_id=version.capsule_id,
         version=version,
@@ -190,10 +177,10 @@ def _create(
         context=encryption.encrypt(jsontext.dumps(request.context), context=run_id) if request.context else "",
         started_by=by.actor,
         started_via=by.via or "",
-        **once,
+        **once or {},
     )
-    journal = Journal(run)
-    journal.add(created, first, by=by)
+    journal = Journal(run, created=created)
+    journal.add(created, *first, by=by)
     journal.advance(may_act=False)
     journal.write()
     return run

@@ -7,8 +7,9 @@ from pydantic import Field, StringConstraints
 from agents.capsules import rights
 from agents.engine import events as e
 from agents.engine.calls import CallState
-from agents.runs import access
+from agents.runs import access, voters
 from agents.runs.journal import appending
+from approvals import voting
 from ledger.envelope import timestamp
 from tenants.errors import Conflict, NotFound
 from tenants.principals import Principal
@@ -51,6 +52,9 @@ def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Princip
         call = journal.state.call(call_id)
         if call is None or call.state != CallState.UNKNOWN:
             raise Conflict("This call's outcome is not unknown, so there is nothing to settle.", code="not_unknown")
+        if request.outcome == "not_executed" and call.review:
+            # It sends the call again on the strength of its approval.
+            voting.check_voter(voters.question(run, call.review, journal.now), voting.party_of(by))
         if request.outcome == "not_executed" and call.sendable_until and journal.now < call.sendable_until:
             raise Conflict(
                 f"The lost worker could still send this call until {timestamp(call.sendable_until)}. "

@@ -13,6 +13,7 @@ from agents.models import Call as CallRow
 from agents.models import Run
 from agents.runs import access, starting
 from agents.runs.journal import appending
+from agents.spec.inputs import Bounded
 from agents.spec.tools import Rollback
 from tenants import jsontext
 from tenants.errors import Conflict, Invalid, NotFound
@@ -22,7 +23,7 @@ from tenants.validation import Document
 
 
 class Undo(Document):
-    context: starting.Bounded = Field({}, description="For policy; the first run's own is gone once it has ended.")
+    context: Bounded = Field({}, description="For policy; the first run's own is gone once it has ended.")
 
 
 def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run:
@@ -32,6 +33,8 @@ def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run
     rights.on(run.capsule_id, by).require(Permission.START_RUNS)
     access.require_reading(run, by=by)
     with appending(run_id) as journal:
+        if journal.state.erased:
+            raise Conflict("The run's content was erased, and the rollback needs it.", code="not_undoable")
         call, created = journal.call(call_id), journal.state.created
         rollback = journal.context.tool(call).rollback if call.state == CallState.COMPLETED else None
         if rollback is None or created is None:
@@ -43,10 +46,14 @@ def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run
         )
         if earlier:
             raise Conflict(f"The run {earlier.run_id} undoes this call.", code="already_undone")
+        values = _arguments(rollback, call)
+        guardrails = (*journal.context.capsule.guardrails, *journal.context.standing.policy.guardrails)
+        if any(g.action == "redact" and g.replacement and g.replacement in jsontext.dumps(values) for g in guardrails):
+            raise Conflict("A guardrail redacted a value that the rollback needs.", code="not_undoable")
         details = created.model_dump(include={"user", "metadata", "priority"})
-        direct = starting.DirectRun(**details, context=request.context, arguments=_arguments(rollback, call))
+        direct = starting.DirectRun(**details, context=request.context, arguments=values)
         try:
-            undoing = starting.create_direct(direct, run.version, rollback.tool, undoes=call_id, by=by)
+            undoing = starting.create_direct(direct, run.version, rollback.tool, undoes=(run, call_id), by=by)
         except Invalid as error:
             raise Conflict(
                 f"The rollback's arguments do not fit {rollback.tool}: {error}", code="not_undoable"

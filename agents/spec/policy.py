@@ -1,7 +1,9 @@
+import math
+import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agents.spec.tools import Risk, Tool, ToolPermission
 from approvals.quorum import YEAR_SECONDS, Audience, Escalation, Requirement
@@ -11,7 +13,14 @@ Effect = Literal["allow", "review", "deny"]
 Mode = Literal["supervised", "read-only", "deny-write", "locked-down", "allow-all"]
 Stage = Literal["input", "tool_input", "tool_output", "output"]
 
-Pattern = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_*-]{1,64}$")]
+
+def _name_or_pattern(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_*-]{1,64}", text):
+        raise ValueError("Give a name of up to 64 letters, digits, '-' and '_', in which `*` stands for any text.")
+    return text
+
+
+Pattern = Annotated[str, AfterValidator(_name_or_pattern)]
 
 
 def _seconds_or_never(value: Any) -> Any:
@@ -27,12 +36,16 @@ class Expiry(Document):
     then: Literal["deny", "cancel"] = Field("deny", description="Deny the call, or cancel the run.")
     remind_every_seconds: Number | None = Field(None, ge=1, le=YEAR_SECONDS)
 
+    @property
+    def seconds(self) -> float:
+        return math.inf if self.after_seconds == "never" else self.after_seconds
+
 
 class Rule(Document):
     """It matches a call when all that it names does; of a list, any one item is enough."""
 
-    tool: OneOrMore[Pattern] = Field(("*",), description="Names, in which `*` stands for any text.")
-    capsule: OneOrMore[Pattern] = ("*",)
+    tool: OneOrMore[Pattern] = Field(("*",), min_length=1, description="Names, in which `*` stands for any text.")
+    capsule: OneOrMore[Pattern] = Field(("*",), min_length=1)
     permission: OneOrMore[ToolPermission] = ()
     risk: OneOrMore[Risk] = ()
     labels: OneOrMore[Name] = ()

@@ -54,6 +54,9 @@ class Probe(SideRequest):
     succeeded: str
     not_executed: str | None = None
     failed: str | None = None
+    patience_seconds: Number = Field(
+        60, ge=0, le=3600, description="How long the target may go on with a request that it has not answered."
+    )
 
 
 class Tool(Document):

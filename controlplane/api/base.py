@@ -124,5 +124,9 @@ def _query_parameters(model: type[Document]) -> list[OpenApiParameter]:
     for name, field in schema["properties"].items():
         shape = field.get("anyOf", [field])[0]
         shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
-        parameters.append(OpenApiParameter(name, shape, description=field.get("description", "")))
+        parameters.append(
+            OpenApiParameter(
+                name, shape, required=name in schema.get("required", ()), description=field.get("description", "")
+            )
+        )
     return parameters

@@ -17,6 +17,7 @@ class Published(BaseModel):
     name: str
     version: int
     fingerprint: str
+    active: bool
     warnings: list[str] = Field(description="What is allowed, and will probably not do what you want.")
 
 
@@ -43,9 +44,7 @@ class Capsules(TenantView):
         """
         result = publishing.publish(self.request.body, is_json=self.sent_json, activate=query.activate, by=self.by)
         version, warnings = result.version, [str(warning) for warning in result.warnings]
-        answer = Published(
-            name=version.capsule.name, version=version.number, fingerprint=version.fingerprint, warnings=warnings
-        )
+        answer = Published(**dict(versions.summary(version.capsule, version)), warnings=warnings)
         return respond(answer, 201 if result.created else 200)
 
 

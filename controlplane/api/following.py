@@ -24,14 +24,17 @@ STREAM_BATCH = 100
 
 def wait_for_rest(run_id: str, seconds: float) -> None:
     """Return when the run has ended or needs a person, or after that long."""
+    wait_until(run_id, Run.objects.filter(id=run_id, status__in=FINAL | NEEDS_A_PERSON).exists, seconds)
+
+
+def wait_until(topic: str, check: Callable[[], bool], seconds: float) -> None:
     if seconds:
-        async_to_sync(_wait)(run_id, time.monotonic() + seconds)
+        async_to_sync(_wait)(topic, check, time.monotonic() + seconds)
 
 
-async def _wait(run_id: str, until: float) -> None:
-    at_rest = database_sync_to_async(lambda: Run.objects.filter(id=run_id, status__in=FINAL | NEEDS_A_PERSON).exists())
-    async with live.subscribe(run_id) as subscription:
-        while not await at_rest() and (left := until - time.monotonic()) > 0:
+async def _wait(topic: str, check: Callable[[], bool], until: float) -> None:
+    async with live.subscribe(topic) as subscription:
+        while not await database_sync_to_async(check)() and (left := until - time.monotonic()) > 0:
             await subscription.wait(min(left, WAIT_POLL_SECONDS))
 
 

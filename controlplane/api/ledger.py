@@ -1,61 +1,116 @@
-from datetime import datetime
-from typing import Any, Literal
+"""Searching, proving and exporting the ledger."""
 
-from django.db.models import QuerySet
+from functools import partial
+from typing import Literal
+
+from django.http import HttpResponse, HttpResponseBase
 from pydantic import BaseModel, Field
 
-from controlplane.api.base import TenantView, operation
+from agents.evidence import effects
+from agents.evidence import receipts as run_receipts
+from controlplane.api.base import END_USER, NoFields, TenantView, operation
 from controlplane.api.paging import Page, PageQuery, page, page_of
-from ledger import reading
-from ledger.envelope import Family
-from ledger.models import Entry
-from tenants.errors import Fault, Invalid, suggestion
-from tenants.principals import actor_names
+from frontend import downloads
+from ledger import checkpoints, exporting, receipts, sealing, searching
+from ledger.proofs.formats import Growth, Receipt
+from tenants.validation import Document
+
+TEXT = {(200, "text/plain"): str}
 
 
-class EntriesQuery(PageQuery):
-    run: str | None = None
-    subject: str | None = Field(None, description="The id of a run, capsule, key, member, secret or connection.")
-    kind: str | None = None
-    actor: str | None = None
-    include: str = Field("", description=f"Payload families to show, by commas: {', '.join(Family)}; or all.")
+class EntriesQuery(searching.Search, PageQuery):
     order: Literal["oldest", "newest"] = "oldest"
 
-    def families(self) -> frozenset[Family]:
-        names = {name.strip() for name in self.include.split(",")} - {""}
-        for name in names - {"all", *Family}:
-            raise Invalid(Fault("/include", f"There is no family '{name}'.{suggestion(name, Family)}"))
-        return frozenset(Family if "all" in names else map(Family, names))
+
+class GrowthQuery(Document):
+    size: int = Field(ge=0, description="Of the earlier checkpoint.")
+    to: int | None = Field(None, ge=0, description="The size of the later one; the latest by default.")
 
 
-class EntryRecord(BaseModel):
-    kind: str
-    subject: str
-    seq: int
-    at: datetime
-    actor: str
-    actor_name: str = Field(description="Who the actor is now. It is looked up, and is no part of the entry.")
-    via: str | None = Field(None, description="The key or token that was used, or `session`.")
-    facts: dict[str, Any]
-    family: Family | None = None
-    commitment: str | None = Field(description="SHA-256 of the payload's salt and bytes.")
-    payload: dict[str, Any] | None = Field(description="Null unless `include` names its family.")
+class RotatedKey(BaseModel):
+    key: str
 
 
 class Entries(TenantView):
-    @operation("ledger_entries", {200: page_of(EntryRecord)})
+    @operation("ledger_entries", {200: page_of(searching.EntryRecord)})
     def get(self, query: EntriesQuery) -> Page:
-        """List the ledger's entries.
+        """Search the ledger's entries.
 
         Payloads are withheld unless `include` names their family, and such a read is itself an entry.
         """
-        families = query.families()
-        filters = query.filters(subject="subject", subject__exact="run", kind="kind", actor="actor")
-
-        def present(rows: QuerySet[Entry]) -> list[EntryRecord]:
-            entries = reading.load(rows, families)
-            names = actor_names({entry.actor for entry in entries})
-            return [EntryRecord(**e.envelope, actor_name=names[e.actor], payload=e.payload) for e in entries]
-
-        rows = reading.audit(by=self.by, families=families, **filters)
+        rows, present = searching.search(query, by=self.by), partial(searching.records, families=query.include)
         return page(self.request, query, rows, present, "id" if query.order == "oldest" else "-id")
+
+
+class EntryReceipt(TenantView):
+    @operation("ledger_receipt", {200: Receipt})
+    def get(self, index: int, query: exporting.Proving) -> HttpResponse:
+        """Get one entry with its proof."""
+        return downloads.receipt(receipts.of_entry(index, query, by=self.by))
+
+
+class RunReceipt(TenantView):
+    @operation("runs_receipt", {200: Receipt}, headers=[END_USER])
+    def get(self, run: str, query: run_receipts.ReceiptQuery) -> HttpResponse:
+        """Get a run's entries, each with its proof."""
+        return downloads.receipt(run_receipts.of_run(run, None, query, by=self.by))
+
+
+class CallReceipt(TenantView):
+    @operation("runs_call_receipt", {200: Receipt}, headers=[END_USER])
+    def get(self, run: str, call: str, query: run_receipts.ReceiptQuery) -> HttpResponse:
+        """Get one action's entries, each with its proof."""
+        return downloads.receipt(run_receipts.of_run(run, call, query, by=self.by))
+
+
+class Key(TenantView):
+    @operation("ledger_key", TEXT)
+    def get(self) -> HttpResponse:
+        """Get the key that verifies checkpoints."""
+        return _text(checkpoints.verifier_key())
+
+
+class KeyRotation(TenantView):
+    @operation("ledger_rotate_key", {200: RotatedKey})
+    def post(self, body: NoFields) -> RotatedKey:
+        """Replace the signing key. The old one signs its successor into the ledger."""
+        return RotatedKey(key=str(sealing.rotate_key(by=self.by)))
+
+
+class Checkpoint(TenantView):
+    @operation("ledger_checkpoint", TEXT)
+    def get(self) -> HttpResponse:
+        """Seal what is pending, and get the signed checkpoint."""
+        return _text(checkpoints.latest(by=self.by))
+
+
+class Consistency(TenantView):
+    @operation("ledger_consistency", {200: Growth})
+    def get(self, query: GrowthQuery) -> Growth:
+        """Get the proof that a later checkpoint extends an earlier one."""
+        return checkpoints.growth(query.size, query.to, by=self.by)
+
+
+class Status(TenantView):
+    @operation("ledger_status", {200: checkpoints.SealStatus})
+    def get(self) -> checkpoints.SealStatus:
+        """See how far sealing lags."""
+        return checkpoints.status(by=self.by)
+
+
+class Export(TenantView):
+    @operation("ledger_export", {(200, "application/jsonl"): str})
+    def get(self, query: exporting.Export) -> HttpResponseBase:
+        """Seal what is pending, and stream the ledger, whole or for a range of dates or indexes."""
+        return downloads.stream(exporting.export(query, by=self.by), downloads.EXPORT, self.authenticate)
+
+
+class Effects(TenantView):
+    @operation("ledger_effects", {(200, "text/csv"): str})
+    def get(self, query: effects.EffectsQuery) -> HttpResponseBase:
+        """Stream a spreadsheet of the calls that were sent, and who approved each."""
+        return downloads.stream(effects.report(query, by=self.by), downloads.EFFECTS, self.authenticate)
+
+
+def _text(text: str) -> HttpResponse:
+    return HttpResponse(text, "text/plain; charset=utf-8", headers={"Cache-Control": "no-store"})

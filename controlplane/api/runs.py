@@ -6,7 +6,7 @@ from pydantic import Field
 
 from agents.engine.calls import CallState
 from agents.engine.state import RunStatus
-from agents.models import Run
+from agents.models import TEST_KINDS, Run
 from agents.runs import access, records, starting, steering, undoing
 from agents.runs.records import CallRecord, EventRecord, RunRecord
 from controlplane.api import following
@@ -23,11 +23,12 @@ LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", int, "header", description="Re
 
 
 class WaitQuery(Document):
-    wait: float = Field(0, ge=0, le=60, description="Seconds to wait for the run to end or to need a person.")
+    wait: float = Field(0, ge=0, le=60, description="Seconds to wait for it to end or to need a person.")
 
 
 class RunsQuery(PageQuery):
     status: RunStatus | None = None
+    kind: str | None = Field(None, description="The runs of evaluations, `trial` and `judge`, are listed only by this.")
     capsule: str | None = None
     user: str | None = None
 
@@ -50,8 +51,8 @@ class Runs(TenantView):
     @operation("runs_list", {200: page_of(RunRecord)}, headers=[END_USER])
     def get(self, query: RunsQuery) -> Page:
         """List runs, newest first."""
-        filters = query.filters(status="status", capsule__name="capsule", user="user")
-        rows = access.visible_runs(by=self.by).filter(**filters)
+        filters = query.filters(status="status", capsule__name="capsule", user="user", kind="kind")
+        rows = access.visible_runs(by=self.by).filter(**filters).exclude(kind__in=() if query.kind else TEST_KINDS)
         return page(self.request, query, rows, partial(records.runs, by=self.by))
 
     @operation("runs_start", {201: RunRecord, 200: RunRecord}, headers=[IDEMPOTENCY_KEY, END_USER])
@@ -141,9 +142,8 @@ class Calls(TenantView):
     def get(self, query: CallsQuery) -> Page:
         """List the calls of all runs, newest first."""
         filters = query.filters(state="state", run__capsule__name="capsule", tool="tool")
-        return page(
-            self.request, query, access.visible_calls(by=self.by).filter(**filters), partial(records.calls, by=self.by)
-        )
+        rows = access.visible_calls(by=self.by).filter(**filters).exclude(run__kind__in=TEST_KINDS)
+        return page(self.request, query, rows, partial(records.calls, by=self.by))
 
 
 def _started(run: Run, created: bool, query: WaitQuery, by: Principal) -> HttpResponse:

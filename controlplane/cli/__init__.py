@@ -5,7 +5,7 @@ import sys
 import typer
 from django.core.exceptions import ImproperlyConfigured
 
-from controlplane.cli import operating, running
+from controlplane.cli import auditing, evaluating, operating, running
 from tenants.errors import Problem
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.add_typer(running.app)
 app.add_typer(operating.app)
+app.add_typer(auditing.app)
+app.add_typer(evaluating.app)
 
 
 def main() -> None:

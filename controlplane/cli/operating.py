@@ -17,6 +17,8 @@ app = typer.Typer()
 tenant = typer.Typer(help="Make tenants, and say what they may reach.", no_args_is_help=True)
 member = typer.Typer(help="Add people, and let them sign in.", no_args_is_help=True)
 key = typer.Typer(help="Make API keys.", no_args_is_help=True)
+ledger = typer.Typer(help="Look after tenants' ledgers.", no_args_is_help=True)
+app.add_typer(ledger, name="ledger")
 app.add_typer(tenant, name="tenant")
 app.add_typer(member, name="member")
 app.add_typer(key, name="key")
@@ -110,6 +112,23 @@ def create_key(
 
         api_key = keys.create_key_for(email, validate(keys.NewKey, {"name": name, "role": role}), by=by)
     print(json.dumps({"api_key": api_key}) if as_json else f"API key (shown once): {api_key}")
+
+
+@ledger.command()
+def rotate_key(
+    slugs: Annotated[list[str] | None, typer.Argument(help="The tenants; all of them by default.")] = None,
+    lost: Annotated[bool, typer.Option("--lost", help="The old key's secret is gone, so it cannot sign.")] = False,
+) -> None:
+    """Give ledgers new signing keys, derived from the first of CONTROLPLANE_SIGNING_KEYS or the secret key."""
+    start_django()
+    from ledger import sealing
+    from tenants import principals
+    from tenants.models import Tenant
+    from tenants.scope import tenant_scope
+
+    for by in [principals.operator(slug) for slug in slugs or Tenant.objects.values_list("slug", flat=True)]:
+        with tenant_scope(by.tenant.id):
+            print(by.tenant.slug, sealing.rotate_key(lost=lost, by=by))
 
 
 def _set_allowed(slug: str, destination: str, *, allowed: bool) -> None:

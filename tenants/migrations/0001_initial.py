@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("slug", models.CharField(max_length=64, unique=True)),
                 ("egress_allow", models.JSONField(default=list)),
+                ("retention_days", models.FloatField(null=True)),
                 ("epoch", models.CharField(blank=True, max_length=40)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],

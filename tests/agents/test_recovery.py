@@ -12,7 +12,7 @@ LOST = Answer(hang_up=True)
 
 def probing(target, **changes):
     probe = {"url": f"{target.url}/refunds?key=${{idempotency_key}}", "succeeded": "size(body.data) > 0"}
-    probe |= {"not_executed": "status == 200 && size(body.data) == 0", **changes}
+    probe |= {"not_executed": "status == 200 && size(body.data) == 0", "patience_seconds": 0, **changes}
     return {"recovery": "probe", "probe": probe, "fixed": {"reference": "${idempotency_key}"}}
 
 

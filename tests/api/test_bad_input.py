@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.client import http
-from tests.support.routes import BODIES, OPERATIONS, TENANT_ROUTES, furnish
+from tests.support.routes import OPERATIONS, TENANT_ROUTES, furnish
 
 ODD_VALUES = [None, True, -1, 2**70, 1.5, "", "x" * 300, "\u202e<b>%s{0}", [], [[]], {}, {"a": None}]
 UNREADABLE = {
@@ -40,9 +40,9 @@ def test_every_route_names_what_is_wrong_with_a_body_and_writes_nothing(api, thi
 def test_no_value_in_any_field_or_parameter_is_a_server_error(api, things):
     schemas = {spec["operationId"]: spec for _, _, spec in OPERATIONS}
     for route in TENANT_ROUTES:
-        for field in BODIES[route.name] if route.has_body else ():
+        for field in route.body(things) if route.has_body else ():
             for value in ODD_VALUES:
-                assert is_answer_or_problem(route.send(api, things, body=BODIES[route.name] | {field: value}))
+                assert is_answer_or_problem(route.send(api, things, body=route.body(things) | {field: value}))
         for parameter in (p["name"] for p in schemas[route.name]["parameters"] if p["in"] == "query"):
             for value in ("-1", "9" * 30, "\x00", "é'\"", "nan"):
                 assert is_answer_or_problem(route.send(api, things, params={parameter: value})), (route, parameter)

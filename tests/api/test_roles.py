@@ -22,7 +22,14 @@ ALLOWED = {
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),
     **dict.fromkeys(["budgets_list", "usage_report", "groups_list"], "developer auditor"),
-    **dict.fromkeys(["ledger_entries", "budgets_use"], "auditor"),
+    **dict.fromkeys(["ledger_entries", "budgets_use", "retention_read", "holds_list"], "auditor"),
+    **{f"ledger_{name}": "auditor" for name in ("receipt", "checkpoint", "consistency", "status", "export", "effects")},
+    "ledger_key": f"{READERS} caller",
+    "runs_record": READERS,
+    **dict.fromkeys(["runs_receipt", "runs_call_receipt"], "developer approver auditor"),
+    "runs_diff": "developer approver",
+    **dict.fromkeys(["runs_replay", "policy_backtest"], "developer"),
+    **{route.name: "developer" for route in TENANT_ROUTES if route.name.startswith(("suites_", "evaluations_"))},
 }
 
 
@@ -46,7 +53,7 @@ def test_a_role_without_content_sees_none_on_any_route(api, target, role):
         "approvals",
         f"approvals/{approval['id']}",
         "capsules/refunds",
-        *(f"runs/{run['id']}{end}" for end in ("", "/calls", "/events")),
+        *(f"runs/{run['id']}{end}" for end in ("", "/calls", "/record", "/events")),
     ]
     member = api.member(role)
     for path in paths:

@@ -15,7 +15,7 @@ def forge(api, run, event, actor="usr_forged"):
     """Append an entry behind the service's back, and make the run due."""
     with api.scope(), transaction.atomic():
         seq, now = Run.objects.get(id=run["id"]).last_seq, timezone.now()
-        writing.append(run["id"], [event.draft(actor)], after=seq, at=now)
+        writing.append(writing.Addition(run["id"], [event.draft(actor)], seq), at=now)
         Run.objects.filter(id=run["id"]).update(last_seq=seq + 1, due_at=now)
 
 

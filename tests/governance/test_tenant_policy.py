@@ -18,16 +18,19 @@ def test_the_policy_has_versions_and_errors_give_the_line(api):
 
 def test_a_new_denial_applies_to_a_run_that_was_already_waiting(api, target, waiting):
     api.post("policy", DENY_REFUNDS)
-    api.decide(api.approval(waiting))
-    api.settle(waiting)
+    api.until(waiting, "completed")
+    assert api.list("approvals")[0]["status"] == "cancelled"
     assert (api.calls(waiting)[0]["state"], target.effects) == ("denied", [])
     assert [event["data"].get("policy_version") for event in api.events(waiting, "tool.judged")] == [None, 1]
 
 
 def test_a_stricter_review_opens_the_request_again(api, target, waiting):
     approval = api.approval(waiting)
+    stop = api.post("stops", {})
+    api.decide(approval)
     api.post("policy", review(quorum=2))
-    again = api.decide(approval)
+    api.ask("DELETE", f"stops/{stop['id']}")
+    again = api.approval(api.until(waiting, "waiting_approval"))
     assert (again["status"], again["revision"], again["quorum"], target.effects) == ("pending", 2, 2, [])
     for voter in (api, api.member("approver")):
         voter.decide(approval, revision=2)

@@ -27,7 +27,7 @@ def finished(api, target):
 def test_an_envelope_is_canonical_and_holds_no_content(api, finished):
     with api.scope():
         entries = list(Entry.objects.all())
-        assert Leaf.objects.filter(index=None).count() == len(entries) > 15
+        assert Leaf.objects.count() == len(entries) > 15
     for entry in entries:
         envelope = json.loads(entry.envelope)
         assert rfc8785.dumps(envelope).decode() == entry.envelope

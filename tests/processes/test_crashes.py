@@ -94,10 +94,12 @@ def test_six_model_calls_and_five_tool_calls_make_at_most_fourteen_write_transac
     model.replies = [[Use("refund", {"order_id": "7", "amount": 1})]] * 5 + [["Done."]]
     api.connect(model)
     api.deploy(target, policy=ALLOW_ALL)
+    batches = installation.sealed_batches(api)
     with installation.counting_commits() as commits:
         assert api.start()["output"] == "Done."
+        sealing = installation.sealed_batches(api) - batches
         # Fewer than one for each outside call would mean that the counting is broken.
-        assert 12 <= commits() <= 14
+        assert 12 <= commits() - sealing <= 14
     assert (len(model.received), len(target.effects)) == (6, 5)
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.client import asks, get_order, refund
 from tests.support.processes import COMMAND, ROOT
 from tests.support.programs import need
 
@@ -15,20 +16,27 @@ def blocks(page, language):
 
 
 @pytest.mark.embedded
-def test_the_first_agent(empty_installation, target):
+def test_the_first_agent_and_verifying_its_ledger(empty_installation, target, tmp_path):
     need("jq"), need("curl")
     empty_installation.start("serve")
-    script = "\n".join(blocks("docs/first-agent.md", "sh"))
+    script = "\n".join([*blocks("docs/first-agent.md", "sh"), *blocks("docs/verifying.md", "sh")])
     script = script.replace("127.0.0.1:9000", target.address).replace("http://127.0.0.1:8000", empty_installation.url)
     env = empty_installation.env | {
         "PATH": f"{os.path.dirname(COMMAND)}:{os.environ['PATH']}",
         "CONTROLPLANE_EGRESS_ALLOW": "",
     }
-    printed = subprocess.check_output(["bash", "-euo", "pipefail", "-c", script], env=env, text=True)
+    printed = subprocess.check_output(["bash", "-euo", "pipefail", "-c", script], env=env, text=True, cwd=tmp_path)
     assert "The call is completed." in printed
     assert "approval.decided by you@example.com" in printed
+    assert "It extends the earlier checkpoint" in printed
 
 
 def test_the_readmes_capsule_and_the_manuals_script_are_accepted(api):
     assert api.post("capsules", content=blocks("README.md", "yaml")[0])["version"] == 1
     assert api.post("connections", content=blocks("docs/models.md", "json")[0])["provider"] == "scripted"
+
+
+def test_the_manuals_suite_passes(api, target):
+    api.deploy(target, asks(get_order()), asks(refund()))
+    api.post("capsules/refunds/suites", content=blocks("docs/testing-changes.md", "yaml")[0])
+    assert api.post("capsules/refunds/suites/main/evaluations?wait=60")["status"] == "passed"

@@ -35,6 +35,11 @@ class Api:
     def post(self, path, body=None, **options):
         return self.ask("POST", path, body, **options)
 
+    def text(self, path, **params):
+        response = self.send("GET", path, params=params)
+        assert response.status_code == 200, response.text
+        return response.content.decode()
+
     def list(self, path, **params):
         return self.get(path, params={"limit": 1000, **params})["results"]
 

@@ -10,6 +10,8 @@ import sys
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+import psycopg
+
 from tests.support.client import Api
 from tests.support.servers import Redis
 from tests.support.waiting import eventually, free_port, listening
@@ -97,6 +99,13 @@ class Installation(ExitStack):
     def crash_worker(self):
         self.stop(self.worker)
         self.start(self.worker)
+
+    def sealed_batches(self, api):
+        """Once the sealer has caught up. Its commits serve all of a tenant's runs, so they are no run's own."""
+        eventually(lambda: not api.get("ledger/status")["pending"])
+        database = self.env.get("DATABASE_URL") or self.folder / "data" / "controlplane.db"
+        with closing((psycopg if self.postgres else sqlite3).connect(database)) as reader:
+            return reader.execute("SELECT batches FROM ledger_head").fetchone()[0]
 
     @contextmanager
     def counting_commits(self):

@@ -28,6 +28,15 @@ BODIES = {
     "budgets_store": {"name": "b", "limit": "5", "period": "day", "tool": "x", "sum": "amount"},
     "channels_store": {"name": "callbacks", "kind": "callback", "events": "run.*", "include": ["output"]},
     "deliveries_retry": {},
+    "runs_replay": {},
+    "policy_backtest": {"policy": {"rules": []}},
+    "ledger_rotate_key": {},
+    "erasures_create": {"user": "nobody", "reason": "Asked."},
+    "retention_set": {"days": 30},
+    "holds_place": {"user": "someone", "reason": "A dispute."},
+    "suites_store": {"name": "another"},
+    "suites_save_run": lambda things: {"run": things["ended"]},
+    "evaluations_start": {},
     "groups_store": {"name": "g", "members": []},
     "members_add": {"email": "new@example.com", "role": "viewer"},
     "members_change_role": {"role": "auditor"},
@@ -35,6 +44,9 @@ BODIES = {
     "secrets_store": {"name": "s", "value": "v", "hosts": ["shop.example"]},
     "connections_store": {"name": "c", "provider": "openai", "api_key": "k"},
 }
+
+
+QUERIES = {"ledger_consistency": {"size": 1}}
 
 
 @dataclass(frozen=True)
@@ -55,8 +67,12 @@ class Route:
         # `name` means something else in each collection, and some routes need a run in a state of their own.
         return self.path.format(**things | {"name": things.get(self.path.split("/")[0])} | things.get(self.name, {}))
 
+    def body(self, things):
+        return BODIES[self.name](things) if callable(BODIES[self.name]) else BODIES[self.name]
+
     def send(self, api, things, **options):
-        options.setdefault("body", BODIES[self.name] if self.has_body else None)
+        options.setdefault("body", self.body(things) if self.has_body else None)
+        options["params"] = QUERIES.get(self.name, {}) | options.get("params", {})
         return api.send(self.method, self.url(things), **options)
 
 
@@ -70,9 +86,8 @@ TENANT_ROUTES = [
 
 def try_all(api, things):
     """Each route's status. Whatever ends or removes a thing goes last, so that the others still find it."""
-    routes = sorted(
-        TENANT_ROUTES, key=lambda route: (route.method == "DELETE") + 2 * (route.name == "approvals_decide")
-    )
+    last = ("approvals_decide", "suites_delete")
+    routes = sorted(TENANT_ROUTES, key=lambda route: (route.method == "DELETE") + 2 * (route.name in last))
     return {route.name: route.send(api, things).status_code for route in routes}
 
 
@@ -94,7 +109,17 @@ def furnish(api, target):
     api.post("groups", {"name": "spare"})
     api.post("budgets", BODIES["budgets_store"] | {"name": "spare"})
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
+    ended = api.post(f"runs/{api.start()['id']}/cancel")
+    suite = api.post("capsules/refunds/suites", {"name": "spare", "cases": [{"name": "a", "input": "Hi"}]})
     return {
+        "ended": ended["id"],
+        "other": ended["id"],
+        "call": api.calls(run)[0]["id"],
+        "index": 20,
+        "suite": "spare",
+        "case": suite["cases"][0]["id"],
+        "evaluation": api.post("capsules/refunds/suites/spare/evaluations?wait=60")["id"],
+        "hold": api.post("holds", {"run": ended["id"], "reason": "A dispute."})["id"],
         **dict.fromkeys(["secrets", "connections", "groups", "budgets", "channels"], "spare"),
         "capsules": "refunds",
         "tool": "get_order",

@@ -15,7 +15,8 @@ from tests.support.waiting import eventually, free_port, listening
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, as_in_production=False):
+        self._shortcuts = [] if as_in_production else ["--fsync=off", "--autovacuum=off"]
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="controlplane-postgres-"))
         self._names = (f"db{n}" for n in itertools.count())
@@ -29,7 +30,7 @@ class Postgres:
         self.admin("CREATE ROLE controlplane LOGIN")
 
     def start(self):
-        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--fsync=off", "--autovacuum=off"]
+        settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", *self._shortcuts]
         self._process = subprocess.Popen([find("postgres"), "-Ddata", f"-p{self.port}", *settings], **self._options)
         eventually(lambda: subprocess.call([find("pg_isready"), "-qh127.0.0.1", f"-p{self.port}"]) == 0)
 

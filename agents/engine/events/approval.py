@@ -54,6 +54,13 @@ class ApprovalDecided(ApprovalVoted):
         return "approved" if self.decision == "approve" else "denied"
 
 
+class ApprovalNoted(ApprovalEvent):
+    """The word of an editor who may not vote on the arguments that they gave."""
+
+    kind = "approval.noted"
+    note: Content[str | None] = None
+
+
 class ApprovalCancelled(ApprovalEvent):
     kind = "approval.cancelled"
     outcome: ClassVar[str] = "cancelled"

@@ -3,19 +3,26 @@
 from typing import Any, Literal
 
 from agents.engine.events.base import Content, Event, Value
+from agents.spec.capsule import ModelChoice
 from agents.spec.policy import Stage
+from agents.spec.suites import Mock
 from ledger.envelope import Family
 
 
 class RunCreated(Event):
     kind = "run.created"
     family = Family.METADATA
-    run_kind: Literal["chat", "direct"] = "chat"
+    run_kind: Literal["chat", "direct", "trial", "judge"] = "chat"
     capsule: str
     version: int
     fingerprint: str
     priority: int = 0
+    parent: str | None = None
     undoes: str | None = None
+    evaluation: str | None = None
+    has_context: bool = False
+    # The model of a judge's run, which uses nothing else of its capsule.
+    judge: Content[ModelChoice | None] = None
     callback_url: Content[str | None] = None
     user: Content[str | None] = None
     title: Content[str | None] = None
@@ -32,6 +39,14 @@ class InputReceived(Event):
     kind = "input.received"
     family = Family.MESSAGES
     messages: Content[tuple[Message, ...]] = ()
+
+
+class TrialStaged(Event):
+    """What stands in for tools and approvers in this run."""
+
+    kind = "trial.staged"
+    family = Family.TOOL_OUTPUTS
+    mocks: Content[tuple[Mock, ...]] = ()
 
 
 class RunStarted(Event):
@@ -95,3 +110,10 @@ class RunFailed(RunEnded):
 
 class RunTimedOut(RunFailed):
     kind = "run.timed_out"
+
+
+class RunErased(Event):
+    """The payloads of all the entries before this one are gone."""
+
+    kind = "run.erased"
+    erasure: str

@@ -49,6 +49,9 @@ class ToolJudged(CallEvent):
     mode: str
     rules: tuple[RuleResult, ...] = ()
     policy_version: int | None = None
+    # The starter's, as conditions saw them.
+    role: str | None = None
+    groups: Content[tuple[str, ...]] = ()
     requirements: Content[tuple[Requirement, ...]] = ()
     expiry: Content[Expiry | None] = None
     reason: Content[str] = ""
@@ -107,6 +110,14 @@ class ToolOutcome(CallEvent):
 class ToolCompleted(ToolOutcome):
     kind = "tool.completed"
     truncated: bool = False
+
+
+class ToolMocked(ToolOutcome):
+    """In a trial: nothing was sent and nobody was asked. `mock` is the index of the one that answered, if any."""
+
+    kind = "tool.mocked"
+    result: Literal["completed", "failed", "denied"]
+    mock: int | None = None
 
 
 class ToolFailed(ToolOutcome):

@@ -1,0 +1,96 @@
+"""The engine, run again in step with a log.
+
+What came from outside (replies, results, votes, rights, budgets) is taken as recorded. Wherever the log holds a
+decision, the engine decides again, and the first that differs ends the replay: the log cannot say what would follow.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+from agents.engine import events as e
+from agents.engine import gate, guardrails, loop
+from agents.engine.arguments import with_fixed
+from agents.engine.state import State, evolve
+from agents.engine.steps import Context, Record, Wait
+
+_DECISIONS = (
+    *(e.ModelRequested, e.ToolJudged, e.ToolRejected, e.ToolDenied, e.ToolStarted, e.AsideStarted, e.ToolMocked),
+    *(e.ToolCancelled, e.ToolUnresolved, e.ApprovalRequested, e.ApprovalCancelled, e.ApprovalExpired, e.RunEnded),
+)
+_FROM_OUTSIDE = ("permission", "budget", "price_unknown", "probe_unclear")
+_COMPARED = {"call", "tool", "effect", "requirements", "code", "purpose", "stage", "action"}
+
+
+@dataclass(frozen=True)
+class Divergence:
+    entry: e.Recorded
+    recorded: e.Event | None
+    replayed: e.Event | None
+
+
+def first_divergence(entries: Sequence[e.Recorded], context_at: Callable[[e.Recorded], Context]) -> Divergence | None:
+    state = State()
+    for index, recorded in enumerate(entries):
+        context = context_at(recorded)
+        entry = replace(recorded, event=_as_asked_of(recorded.event, context))
+        if _is_decision(entry, state):
+            replayed = _decided(entry, state, context)
+            if _gist(replayed) != _gist(entry.event):
+                return Divergence(entry, entry.event, replayed)
+        elif state.created:
+            following = takewhile(lambda later: isinstance(later.event, e.GuardrailTriggered), entries[index + 1 :])
+            for divergence in _screened_otherwise(entry, [later.event for later in following], state, context):
+                return divergence
+        state = evolve(state, entry)
+    return None
+
+
+def _as_asked_of(event: e.Event, context: Context) -> e.Event:
+    """Another version may lack the tool that was asked for, or have gained it."""
+    if not isinstance(event, e.ToolRequested):
+        return event
+    among = context.capsule.tools if event.step == 0 else context.capsule.offered
+    tool = next((tool for tool in among if tool.name == event.name), None)
+    arguments = with_fixed(tool, event.arguments) if tool and event.arguments else event.arguments
+    return event.model_copy(update={"tool": tool.name if tool else None, "arguments": arguments})
+
+
+def _is_decision(entry: e.Recorded, state: State) -> bool:
+    event = entry.event
+    if state.intent or not isinstance(event, _DECISIONS) or getattr(event, "code", None) in _FROM_OUTSIDE:
+        return False
+    # After an edit, the request is opened again whatever the verdict.
+    call = state.call(event.call) if isinstance(event, e.ApprovalRequested) else None
+    return not (call and call.edit)
+
+
+def _decided(entry: e.Recorded, state: State, context: Context) -> e.Event | None:
+    call = state.call(entry.event.call) if isinstance(entry.event, e.ToolJudged) else None
+    if call and (call.edit or call.verdict):
+        # An edit, a new policy or a lapsed vote had it judged again.
+        return gate.judge(call, state, context)
+    step = loop.decide(state, context)
+    if isinstance(step, Wait):
+        return None
+    return guardrails.screen(step.events[0], state, context)[0] if isinstance(step, Record) else step.intent
+
+
+def _screened_otherwise(
+    entry: e.Recorded, recorded: list[e.Event], state: State, context: Context
+) -> Iterator[Divergence]:
+    """What was redacted or withheld is gone, so only a blocked call can show that a guardrail no longer acts."""
+    if isinstance(entry.event, e.GuardrailTriggered) or any(_removed_content(act) for act in recorded):
+        return
+    acts = guardrails.screen(entry.event, state, context)[1:]
+    if list(map(_gist, acts)) != list(map(_gist, recorded)):
+        yield Divergence(entry, recorded[0] if recorded else entry.event, acts[0] if acts else entry.event)
+
+
+def _removed_content(act: e.Event) -> bool:
+    return isinstance(act, e.GuardrailTriggered) and (act.stage, act.action) != ("tool_input", "block")
+
+
+def _gist(event: e.Event | None) -> Any:
+    return event and (event.kind, event.model_dump(include=_COMPARED))

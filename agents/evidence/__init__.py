@@ -1,0 +1,1 @@
+"""Runs as evidence: receipts and reports for auditors, and erasure, retention and holds."""

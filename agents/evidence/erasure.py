@@ -1,0 +1,131 @@
+"""Erasing runs' content: their payloads and salts, and every copy elsewhere. Envelopes stay, so every proof holds."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any, Self
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from pydantic import BaseModel, model_validator
+
+from agents import live
+from agents.engine import events as e
+from agents.engine.calls import CallState
+from agents.evidence import holds
+from agents.models import Bucket, Call, Case, Charge, Hold, Result, Run, Trial
+from approvals.models import Delivery
+from approvals.notifications import outbox
+from ledger import writing
+from ledger.models import Payload
+from tenants.database import database_now, overwrite_deleted
+from tenants.errors import Conflict
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+CHUNK = 500
+
+
+class NewErasure(holds.Scope):
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if not self.named:
+            raise ValueError("Give one of `run`, `thread` and `user`.")
+        return self
+
+
+class Erasure(BaseModel):
+    id: str
+    runs: int
+    payloads: int
+
+
+def erase(request: NewErasure, *, by: Principal) -> Erasure:
+    """All of it, or nothing."""
+    by.require(Permission.ADMINISTER)
+    with writing.recording():
+        ids = lock_with_copies(request.runs().values_list("id", flat=True))
+        if (request.user and holds.holds_user(request.user)) or _first(ids, holds.held()):
+            raise Conflict("A legal hold covers this. Nothing was erased.", code="legal_hold")
+        if run := _first(ids, unfinished()):
+            detail = f"The run {run} has not ended, or has a call to reconcile or a grade to come. Nothing was erased."
+            raise Conflict(detail, code="run_unfinished")
+        if request.user:
+            _forget_user(request.user)
+        return erase_runs(ids, by=by, config={"reason": request.reason}, **request.facts)
+
+
+def unfinished() -> Q:
+    unresolved = Call.objects.filter(run=OuterRef("id"), state=CallState.UNKNOWN)
+    ungraded = Trial.objects.filter(Q(run=OuterRef("id")) | Q(judge=OuterRef("id")), status=Result.RUNNING)
+    return Q(finished_at=None) | Q(Exists(unresolved)) | Q(Exists(ungraded))
+
+
+def lock_with_copies(named: Collection[str] | QuerySet[Any]) -> list[str]:
+    """These runs, their descendants, and the trials of cases that were saved from them; less those already erased.
+
+    A run is locked before its copies are looked for, and making a copy takes that lock, so none is missed.
+    """
+    unerased, seen, fresh = [], set[str](), set(named)
+    while fresh:
+        seen |= fresh
+        found = set()
+        for chunk in _chunks(sorted(fresh)):
+            runs = Run.objects.filter(id__in=chunk).order_by("id").select_for_update(no_key=True)
+            rows = list(runs.values_list("id", "root_id", "erased_at"))
+            unerased += [id for id, _, erased_at in rows if erased_at is None]
+            children = Run.objects.filter(root__in={root for _, root, _ in rows}, parent__in=chunk)
+            found |= {*children.values_list("id", flat=True)}
+            found |= {*Trial.objects.filter(source__in=chunk).values_list("run", flat=True)}
+        fresh = found - seen
+    return unerased
+
+
+def erase_runs(ids: list[str], *, by: Principal, config: dict[str, Any] | None = None, **facts: Any) -> Erasure:
+    """Inside `recording`, with the runs locked and found to be erasable."""
+    erasure, now = new_id("era"), database_now()
+    payloads = sum(_erase(chunk, erasure, now, by) for chunk in _chunks(ids))
+    writing.record("erasure.completed", erasure, by=by, config=config, runs=len(ids), payloads=payloads, **facts)
+    transaction.on_commit(overwrite_deleted)
+    transaction.on_commit(partial(live.announce, by.tenant.id, *ids[:CHUNK]))
+    return Erasure(id=erasure, runs=len(ids), payloads=payloads)
+
+
+def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
+    """Whatever stores a copy of a run's content is cleared here."""
+    runs = Run.objects.filter(id__in=ids)
+    payloads, _ = Payload.objects.filter(entry__subject__in=ids).delete()
+    erased = e.RunErased(erasure=erasure).draft(by.actor, by.via)
+    tails = runs.values_list("id", "last_seq", "capsule__name")
+    writing.append(*(writing.Addition(id, [erased], seq, capsule) for id, seq, capsule in tails), at=now)
+    blanks = dict.fromkeys(("user", "title", "context", "idempotency_key", "request_digest"), "")
+    runs.update(**blanks, erased_at=now, last_seq=F("last_seq") + 1)
+
+    deliveries = Delivery.objects.filter(subject__in=ids)
+    outbox.cancel(deliveries)
+    # An error can quote the run's callback address.
+    deliveries.update(attempts=[])
+    Case.objects.filter(source__in=ids).delete()
+    Trial.objects.filter(run__in=ids).update(case="", expect="", failures="[]")
+    others = Charge.objects.filter(bucket=OuterRef("id"), run__erased_at=None)
+    charged = Bucket.objects.filter(id__in=Charge.objects.filter(run__in=ids).values("bucket"))
+    charged.exclude(Exists(others)).update(user="", group="")
+    return payloads
+
+
+def _forget_user(user: str) -> None:
+    Case.objects.filter(user=user).delete()
+    Bucket.objects.filter(user=user).update(user="", group="")
+    released = Hold.objects.filter(user=user)
+    Payload.objects.filter(entry__subject__in=released.values("id")).delete()
+    released.delete()
+
+
+def _first(ids: list[str], condition: Q) -> str | None:
+    found = (Run.objects.filter(condition, id__in=chunk).values_list("id", flat=True).first() for chunk in _chunks(ids))
+    return next(filter(None, found), None)
+
+
+def _chunks(ids: list[str]) -> Iterator[list[str]]:
+    return (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))

@@ -1,0 +1,115 @@
+"""Legal holds. What one covers is neither erased nor aged out."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from django.db.models import Q, QuerySet
+from pydantic import BaseModel, StringConstraints, model_validator
+
+from agents.models import Hold, Run
+from ledger.writing import administering, record
+from tenants.database import database_now
+from tenants.errors import NotFound
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Label
+
+
+class Scope(Document):
+    run: Label | None = None
+    thread: Label | None = None
+    user: Label | None = None
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+
+    @model_validator(mode="after")
+    def _names_one_at_most(self) -> Self:
+        if len(self.named) > 1:
+            raise ValueError("Give only one of `run`, `thread` and `user`.")
+        return self
+
+    @property
+    def named(self) -> dict[str, str]:
+        return self.model_dump(include={"run", "thread", "user"}, exclude_none=True)
+
+    def runs(self) -> QuerySet[Run]:
+        """Those that it names. A user may have none, but a run or a thread must exist."""
+        runs = Run.objects.filter(**{"id" if field == "run" else field: value for field, value in self.named.items()})
+        if (self.run or self.thread) and not runs.exists():
+            raise NotFound(f"There is no {'run' if self.run else 'thread'} '{self.run or self.thread}'.")
+        return runs
+
+    @property
+    def facts(self) -> dict[str, str | None]:
+        """A user's name is no fact: it could never be erased."""
+        return {"scope": next(iter(self.named), "tenant"), "run": self.run, "thread": self.thread}
+
+
+class NewHold(Scope):
+    """With none of `run`, `thread` and `user`, it holds the whole tenant."""
+
+
+class HoldRecord(BaseModel):
+    id: str
+    run: str | None
+    thread: str | None
+    user: str | None
+    reason: str
+    created_by: str
+    created_at: datetime
+
+
+def describe(hold: Hold) -> HoldRecord:
+    return HoldRecord.model_validate(
+        vars(hold) | {"run": hold.run_id, "thread": hold.thread or None, "user": hold.user or None}
+    )
+
+
+def visible_holds(*, by: Principal) -> QuerySet[Hold]:
+    by.require(Permission.AUDIT)
+    return _in_force()
+
+
+def place(request: NewHold, *, by: Principal) -> Hold:
+    by.require(Permission.ADMINISTER)
+    with administering():
+        request.runs()
+        hold = Hold.objects.create(
+            id=new_id("hold"),
+            run_id=request.run,
+            thread=request.thread or "",
+            user=request.user or "",
+            reason=request.reason,
+            created_by=by.actor,
+        )
+        config = request.model_dump(include={"user", "reason"}, exclude_none=True)
+        record("hold.placed", hold.id, by=by, config=config, **request.facts)
+    return hold
+
+
+def release(hold_id: str, *, by: Principal) -> None:
+    by.require(Permission.ADMINISTER)
+    with administering():
+        if not _in_force().filter(id=hold_id).update(released_at=database_now()):
+            raise NotFound(f"There is no hold '{hold_id}'.")
+        record("hold.released", hold_id, by=by)
+
+
+def held() -> Q:
+    """The runs that are under a hold."""
+    holds = _in_force()
+    if holds.filter(run=None, thread="", user="").exists():
+        return Q(id__isnull=False)
+    return (
+        Q(root__in=holds.exclude(run=None).values("run__root"))
+        | Q(thread__in=holds.exclude(thread="").values("thread"))
+        | Q(user__in=holds.exclude(user="").values("user"))
+    )
+
+
+def holds_user(user: str) -> bool:
+    return _in_force().filter(Q(user=user) | Q(run=None, thread="", user="")).exists()
+
+
+def _in_force() -> QuerySet[Hold]:
+    return Hold.objects.filter(released_at=None)

@@ -1,0 +1,57 @@
+"""The receipt of a run, or of one of its calls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from agents.models import Run
+from agents.runs import access
+from ledger import envelope, reading, receipts
+from ledger.envelope import Family
+from ledger.exporting import Proving
+from ledger.models import Entry
+from ledger.proofs.formats import Receipt
+from tenants.errors import NotFound
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+Envelopes = dict[int, dict[str, Any]]
+_FRAME = ("run.created", "run.erased")
+
+
+class ReceiptQuery(Proving):
+    background: bool = Field(
+        False, description="Add the entries that say who each actor was, their role, and the capsule and policy."
+    )
+
+
+def of_run(run_id: str, call_id: str | None, query: ReceiptQuery, *, by: Principal) -> Receipt:
+    """For auditors, and for whoever can read the run. Only auditors get the `config` family."""
+    run = Run.objects.filter(id=run_id).first() if by.may(Permission.AUDIT) else None
+    if run is None:
+        access.require_reading(run := access.get_run(run_id, by=by), by=by)
+        query = query.model_copy(update={"include": query.include - {Family.CONFIG}})
+    own = {stored.id: stored.envelope for stored in reading.load(reading.of_subject(run.id), ())}
+    if call_id:
+        if not run.calls.filter(id=call_id).exists():
+            raise NotFound(f"The run has no call '{call_id}'.")
+        own = {id: e for id, e in own.items() if e["facts"].get("call") == call_id or e["kind"] in _FRAME}
+    background = _background(run, own) if query.background else ()
+    return receipts.make("call" if call_id else "run", run.id, [*own, *background], query, by=by)
+
+
+def _background(run: Run, own: Envelopes) -> Iterator[int]:
+    def earlier(**filters: Any) -> Envelopes:
+        rows = Entry.objects.filter(id__lt=max(own), **filters).values_list("id", "envelope")
+        return {id: envelope.read(text) for id, text in rows}
+
+    actors = {entry.get(field) for entry in own.values() for field in ("actor", "via")} - {None}
+    policies = {entry["facts"].get("policy_version") for entry in own.values()}
+    yield from earlier(subject__in=actors, kind="key.created")
+    for entries, fact, wanted in (
+        (earlier(kind__in=("member.added", "member.role_changed", "member.removed")), "user", actors),
+        (earlier(subject=run.capsule_id, kind="capsule.published"), "version", {run.version.number}),
+        (earlier(kind="policy.published"), "version", policies),
+    ):
+        yield from (id for id, entry in entries.items() if entry["facts"][fact] in wanted)

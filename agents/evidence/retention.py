@@ -1,0 +1,80 @@
+"""Erasing by age."""
+
+from datetime import timedelta
+
+from django.db.models import CharField, Exists, OuterRef, Q
+from django.db.models.functions import Cast
+from pydantic import Field
+
+from agents.evidence import erasure, holds
+from agents.models import Bucket, Run, Trial
+from ledger.writing import administering, record, recording
+from tenants import principals
+from tenants.database import database_now
+from tenants.models import Tenant
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.scope import across_tenants, current_tenant_id, tenant_scope
+from tenants.validation import Document, Number
+
+BATCH = 200
+_PERIOD_IS_OVER = timedelta(days=33)
+
+
+class Retention(Document):
+    days: Number | None = Field(None, gt=0, le=36_500, description="After a run ends; null keeps content for ever.")
+
+
+def current(*, by: Principal) -> Retention:
+    by.require(Permission.AUDIT)
+    return Retention(days=by.tenant.retention_days)
+
+
+def set_retention(request: Retention, *, by: Principal) -> Retention:
+    by.require(Permission.ADMINISTER)
+    with administering() as tenant:
+        Tenant.objects.filter(id=tenant.id).update(retention_days=request.days)
+        record("retention.set", tenant.id, by=by, days=None if request.days is None else f"{request.days:g}")
+    return request
+
+
+def sweep() -> bool:
+    """One batch for each tenant. Returns whether any may have more."""
+    with across_tenants():
+        # A share is a digest of a user's name, and once its period is over nothing is counted by it.
+        over = Bucket.objects.filter(period__lt=database_now().date() - _PERIOD_IS_OVER, share__regex=r"^.{64}$")
+        if over.exists():
+            over.update(share=Cast("id", CharField()))
+    more = False
+    for tenant in Tenant.objects.exclude(retention_days=None):
+        with tenant_scope(tenant.id):
+            more |= _sweep(principals.system(tenant))
+    return more
+
+
+def _sweep(by: Principal) -> bool:
+    if not _due(1):
+        return False
+    with recording():
+        named = _due(BATCH)
+        ids = erasure.lock_with_copies(named)
+        if not ids or Run.objects.filter(_kept(), id__in=ids).exists():
+            return False  # Something changed meanwhile, which the next sweep will see.
+        erasure.erase_runs(ids, by=by, scope="retention")
+    return len(named) == BATCH
+
+
+def _kept() -> Q:
+    return erasure.unfinished() | holds.held()
+
+
+def _due(most: int) -> list[str]:
+    """A run waits for all of its tree, and for the trials that copy from that."""
+    days = Tenant.objects.values_list("retention_days", flat=True).get(id=current_tenant_id())
+    if days is None:
+        return []
+    kept = Run.objects.filter(_kept())
+    copies = Trial.objects.filter(source__root=OuterRef("root"), run__in=kept.values("root"))
+    old = Run.objects.filter(erased_at=None, finished_at__lt=database_now() - timedelta(days=days))
+    free = old.exclude(Exists(kept.filter(root=OuterRef("root")))).exclude(Exists(copies))
+    return list(free.order_by("finished_at").values_list("id", flat=True)[:most])

@@ -1,0 +1,140 @@
+"""Which recent calls a draft policy would have given another verdict."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby
+from typing import Any, Self
+
+from django.utils import timezone
+from pydantic import BaseModel, Field, model_validator
+
+from agents import inforce
+from agents.capsules import checks, rights, versions
+from agents.engine import events as e
+from agents.engine import policy
+from agents.engine.situations import earlier_calls
+from agents.engine.state import State, evolve
+from agents.governance import policies
+from agents.history.replays import reads_context
+from agents.models import TEST_KINDS, Call, Run
+from agents.runs import journal
+from agents.spec.policy import Effect, Policy, TenantPolicy
+from approvals.quorum import Requirement
+from tenants.errors import Fault, Invalid
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Name, Number
+
+MOST_CALLS = 5000
+MOST_LISTED = 200
+
+
+class Backtest(Document):
+    policy: TenantPolicy | None = Field(None, description="A draft in place of the tenant's policy.")
+    capsule: Name | None = Field(None, description="Only this capsule's calls.")
+    capsule_policy: Policy | None = Field(None, description="A draft in place of that capsule's own `policy`.")
+    days: Number = Field(7, gt=0, le=366)
+
+    @model_validator(mode="after")
+    def _has_a_draft(self) -> Self:
+        if (self.policy, self.capsule_policy) == (None, None) or (self.capsule_policy and not self.capsule):
+            raise ValueError("Give a draft to try: `policy`, or `capsule_policy` with its `capsule`.")
+        return self
+
+
+class Ruling(BaseModel, from_attributes=True):
+    effect: Effect
+    reason: str
+    requirements: list[Requirement]
+
+
+class ChangedCall(BaseModel):
+    run: str
+    call: str
+    capsule: str
+    tool: str
+    summary: str
+    at: datetime
+    was: Ruling
+    would_be: Ruling
+
+
+class BacktestReport(BaseModel):
+    calls: int = 0
+    truncated: bool = Field(description=f"There were more than {MOST_CALLS:,} calls, and the newest were tried.")
+    unchanged: int = 0
+    not_evaluable: int = Field(0, description="Their run was erased, or a rule reads a `context` that is gone.")
+    changed: int = 0
+    changes: list[ChangedCall] = Field([], description=f"The newest {MOST_LISTED}.")
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """A call's latest verdict, and the run as it stood then."""
+
+    verdict: e.ToolJudged
+    at: datetime
+    state: State
+
+
+def backtest(request: Backtest, *, by: Principal) -> BacktestReport:
+    """Conditions can probe content, so only the calls that the principal may read are tried."""
+    by.require(Permission.READ_GOVERNANCE)
+    rights.require_anywhere(by, Permission.READ_RUNS)
+    if faults := list(_faults(request)):
+        raise Invalid(*faults)
+    calls = Call.objects.filter(
+        rights.reach(by).where("run__capsule", Permission.READ_RUNS),
+        created_at__gte=timezone.now() - timedelta(days=request.days),
+        **{"run__capsule": versions.get_capsule(request.capsule, by=by)} if request.capsule else {},
+    )
+    judged = calls.exclude(verdict="").exclude(run__kind__in=TEST_KINDS).select_related("run").order_by("-id")
+    found = list(judged[: MOST_CALLS + 1])
+    report = BacktestReport(truncated=len(found) > MOST_CALLS, calls=min(len(found), MOST_CALLS))
+    above = request.policy or inforce.of(by.tenant).policy
+    for run, its in groupby(sorted(found[:MOST_CALLS], key=lambda call: call.run_id, reverse=True), lambda c: c.run):
+        verdicts = {} if run.erased_at else _verdicts(run)
+        for call in its:
+            _try(report, run, verdicts.get(call.id), request.capsule_policy, above)
+    return report
+
+
+def _verdicts(run: Run) -> dict[str, _Judged]:
+    state, latest = State(), {}
+    for entry in journal.entries_of(run.id):
+        if isinstance(entry.event, e.ToolJudged):
+            latest[entry.event.call] = _Judged(entry.event, entry.at, state)
+        state = evolve(state, entry)
+    return latest
+
+
+def _try(report: BacktestReport, run: Run, judged: _Judged | None, own: Policy | None, above: TenantPolicy) -> None:
+    capsule = versions.spec_of(run.version_id)
+    capsule = capsule.model_copy(update={"policy": own}) if own else capsule
+    call, created = (judged.state.call(judged.verdict.call), judged.state.created) if judged else (None, None)
+    tool = capsule.tool(call.tool) if call else None
+    if not (judged and call and created and tool) or (
+        created.has_context
+        and reads_context([rule for rule in (*capsule.policy.rules, *above.rules) if rule.covers(capsule.name, tool)])
+    ):
+        report.not_evaluable += 1
+        return
+    then: dict[str, Any] = {"user": created.user, "role": judged.verdict.role, "groups": judged.verdict.groups}
+    calls = earlier_calls(judged.state, capsule, call)
+    situation = policy.Situation(judged.at, **then, metadata=created.metadata, calls=calls)
+    was, would_be = judged.verdict, policy.judge(capsule, above, tool, call.arguments, situation)
+    if (was.effect, {*was.requirements}) == (would_be.effect, {*would_be.requirements}):
+        report.unchanged += 1
+        return
+    report.changed += 1
+    if len(report.changes) < MOST_LISTED:
+        about = {"run": run.id, "capsule": capsule.name, "summary": tool.sentence(call.arguments), "at": judged.at}
+        report.changes.append(ChangedCall.model_validate(call.about | about | {"was": was, "would_be": would_be}))
+
+
+def _faults(request: Backtest) -> Iterator[Fault]:
+    for fault in policies.faults(request.policy or TenantPolicy()):
+        yield Fault(f"/policy{fault.pointer}", fault.detail)
+    for index, rule in enumerate(request.capsule_policy.rules if request.capsule_policy else ()):
+        yield from checks.condition_faults(rule.when, f"/capsule_policy/rules/{index}/when")

@@ -1,0 +1,156 @@
+"""Replaying a run: on its own version and policy, or on others to see where they would first have differed."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from agents import inforce
+from agents.capsules import rights, versions
+from agents.engine import events as e
+from agents.engine import guardrails, policy, replay
+from agents.engine.calls import Call, Review
+from agents.engine.conditions import compile_expression
+from agents.engine.state import State
+from agents.engine.steps import Allowance, Context
+from agents.models import PolicyVersion, Run
+from agents.runs import access, journal
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.inputs import Bounded
+from agents.spec.policy import Guardrail, Rule, TenantPolicy
+from approvals.quorum import Party
+from tenants import encryption
+from tenants.errors import Fault, Invalid
+from tenants.models import User
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Whole
+
+
+class Replay(Document):
+    version: Whole | None = Field(None, ge=1, lt=2**31, description="The run's own by default.")
+    policy: Literal["then", "now"] = Field("then", description="Which of the tenant's policies to use.")
+    context: Bounded | None = Field(None, description="The run's own is gone once it has ended.")
+
+
+class Step(BaseModel):
+    kind: str
+    data: dict[str, Any]
+
+
+class Divergence(BaseModel):
+    seq: int
+    recorded: Step | None
+    replayed: Step | None = Field(description="Null if the engine would have waited.")
+
+
+class Replayed(BaseModel):
+    result: Literal["same", "diverged", "not_evaluable"]
+    detail: str
+    version: int
+    divergence: Divergence | None = None
+
+
+def replay_run(run_id: str, request: Replay, *, by: Principal) -> Replayed:
+    access.require_reading(run := access.get_run(run_id, by=by), by=by)
+    # The reasons for a verdict quote rules, which are not for everyone who can read a run.
+    rights.on(run.capsule_id, by).require(Permission.PUBLISH)
+    version = versions.get_version(run.capsule, request.version) if request.version else run.version
+    entries = journal.entries_of(run.id)
+    created = entries[0].event
+    assert isinstance(created, e.RunCreated)
+    capsule = journal.capsule_of(run, created) if version.id == run.version_id else versions.spec_of(version.id)
+    if capsule.model is None and run.kind != "direct":
+        raise Invalid(Fault("/version", "That version has no `model`, so it cannot chat."))
+    past = _Past(run, capsule, entries, request)
+    if run.erased_at or (created.has_context and request.context is None and past.needs_context()):
+        why = "The run's content was erased." if run.erased_at else "A condition reads the run's `context`. Give it."
+        return Replayed(result="not_evaluable", detail=why, version=version.number)
+    if (found := replay.first_divergence(entries, past.context_at)) is None:
+        return Replayed(result="same", detail=f"All {len(entries)} entries follow as recorded.", version=version.number)
+    detail = f"At entry {found.entry.seq} the run has {_name(found.recorded)}, and the replay {_name(found.replayed)}."
+    divergence = Divergence(seq=found.entry.seq, recorded=_step(found.recorded), replayed=_step(found.replayed))
+    return Replayed(result="diverged", detail=detail, version=version.number, divergence=divergence)
+
+
+def reads_context(conditions: Sequence[Rule | Guardrail]) -> bool:
+    known = policy.VARIABLES | guardrails.VARIABLES
+    return any(c.when and "context" in compile_expression(c.when, known).variables for c in conditions)
+
+
+@dataclass
+class _Recorded:
+    """The engine's `Standing`, from the log. Refusals that came from rights and budgets are in the log already."""
+
+    policy: TenantPolicy
+    policy_version: int | None
+    starter: Party | None
+    run_context: dict[str, Any]
+    checks_signatures: bool
+    stops: dict[str, str | None] = field(default_factory=dict)
+
+    def afford_call(self, call: Call) -> tuple[str, ...]:
+        return ()
+
+    def afford_model(self, state: State) -> Allowance:
+        return Allowance()
+
+    def votes_stand(self, review: Review) -> bool:
+        return True
+
+    def is_authentic(self, text: str, signature: str) -> bool:
+        return not self.checks_signatures or encryption.is_signed(text, signature)
+
+
+class _Past:
+    def __init__(self, run: Run, capsule: CapsuleSpec, entries: list[e.Recorded], request: Replay) -> None:
+        self._run, self._capsule, self._request = run, capsule, request
+        self._verdicts = [(entry.seq, entry.event) for entry in entries if isinstance(entry.event, e.ToolJudged)]
+        # A stop on a tool with no name holds nothing, and lets the run stay paused for as long as it was.
+        self._stops: dict[str, str | None] = {x.event.stop: "" for x in entries if isinstance(x.event, e.RunPaused)}
+        self._email = User.objects.filter(id=run.started_by).values_list("email", flat=True).first()
+        rows = list(PolicyVersion.objects.order_by("number"))
+        self._published = [row.created_at for row in rows]
+        self._numbers = {entry.seq: len(rows) if request.policy == "now" else self._then(entry) for entry in entries}
+        self._policies = {
+            number: TenantPolicy.model_validate(inforce.document_of(rows[number - 1]) if number else {})
+            for number in set(self._numbers.values())
+        }
+
+    def needs_context(self) -> bool:
+        own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails])
+        return own or any(reads_context([*above.rules, *above.guardrails]) for above in self._policies.values())
+
+    def context_at(self, entry: e.Recorded) -> Context:
+        number = self._numbers[entry.seq]
+        earlier = bisect_right(self._verdicts, entry.seq, key=lambda pair: pair[0])
+        verdict = self._verdicts[max(earlier - 1, 0)][1] if self._verdicts else None
+        role, groups = (verdict.role or "", verdict.groups) if verdict else ("", ())
+        standing = _Recorded(
+            policy=self._policies[number],
+            policy_version=number or None,
+            starter=Party(self._run.started_by, role, self._email, frozenset(groups)),
+            run_context=self._request.context or {},
+            checks_signatures=self._capsule is versions.spec_of(self._run.version_id),
+            stops=self._stops,
+        )
+        return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str)
+
+    def _then(self, entry: e.Recorded) -> int:
+        if isinstance(entry.event, e.ToolJudged | e.ToolStarted):
+            return entry.event.policy_version or 0
+        return bisect_right(self._published, entry.at)
+
+
+def _step(event: e.Event | None) -> Step | None:
+    hidden = {"salt", "digest", "approval"}
+    return (
+        Step(kind=event.kind, data=event.model_dump(mode="json", exclude=hidden, exclude_none=True)) if event else None
+    )
+
+
+def _name(event: e.Event | None) -> str:
+    facts = [getattr(event, name, None) for name in ("tool", "effect", "code", "action")]
+    return "would wait" if event is None else event.kind + f" ({', '.join(filter(None, facts))})" * any(facts)

@@ -1,0 +1,35 @@
+"""What a run is given."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from tenants import jsontext
+from tenants.validation import Document
+
+MAX_OBJECT_BYTES = 16 * 1024
+
+
+class InputMessage(Document):
+    role: Literal["system", "user", "assistant"]
+    content: Annotated[str, StringConstraints(min_length=1)]
+
+
+def _as_messages(given: Any) -> Any:
+    if isinstance(given, str) and given.strip():
+        return [{"role": "user", "content": given}]
+    if isinstance(given, list | tuple) and given:
+        return given
+    raise ValueError("Give some text, or a list of {role, content} messages.")
+
+
+def _bounded(value: dict[str, Any]) -> dict[str, Any]:
+    if len(jsontext.dumps(value).encode()) > MAX_OBJECT_BYTES:
+        raise ValueError(f"This can be {MAX_OBJECT_BYTES:,} bytes at most.")
+    return value
+
+
+Input = Annotated[
+    tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
+]
+Bounded = Annotated[dict[str, Any], AfterValidator(_bounded)]

@@ -1,0 +1,72 @@
+"""An evaluation suite: cases that a capsule's model is given, with mocks in place of its tools."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.spec.capsule import ModelChoice
+from agents.spec.inputs import Bounded, Input
+from tenants import jsontext
+from tenants.validation import Document, Label, Name, Number, OneOrMore
+
+FORMAT = 1
+MAX_CASES = 200
+
+
+class CallPattern(Document):
+    tool: Name
+    arguments: dict[str, Any] = Field({}, description="The call has at least these.")
+
+    def matches(self, tool: str | None, arguments: dict[str, Any]) -> bool:
+        wanted = self.arguments.items()
+        return tool == self.tool and all(n in arguments and jsontext.same(arguments[n], v) for n, v in wanted)
+
+
+class Mock(CallPattern):
+    output: Any = None
+    fails: bool = False
+    decision: Literal["approve", "deny"] = Field("approve", description="If policy asks for a review.")
+
+
+class Judge(Document):
+    criteria: str = Field(min_length=1, max_length=10_000, description="What a good answer is like.")
+    model: ModelChoice | None = Field(None, description="The capsule's own by default.")
+
+
+class Expectations(Document):
+    status: Literal["completed", "failed", "cancelled", "timed_out"] | None = Field(
+        None, description="`failed` if `error` is given, and otherwise `completed`."
+    )
+    error: str | None = Field(None, description="The error's code.")
+    output_equals: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    output_contains: OneOrMore[Annotated[str, Field(coerce_numbers_to_str=True)]] = ()
+    tools: OneOrMore[Name] | None = Field(None, description="All the calls that the model asks for, in order.")
+    tool_set: OneOrMore[Name] | None = Field(None, description="The tools that it asks for, in any order and number.")
+    calls: tuple[CallPattern, ...] = Field((), description="Each is matched by some call.")
+    approvals: OneOrMore[Name] | None = Field(None, description="The tools of the calls that need review, in order.")
+    children: OneOrMore[Name] | None = Field(None, description="The capsules of its child runs, in order.")
+    judge: Judge | None = None
+
+
+class CaseSpec(Document):
+    name: Label
+    input: Input
+    user: Label | None = None
+    context: Bounded = {}
+    metadata: Bounded = {}
+    mocks: tuple[Mock, ...] = Field((), description="A call gets the first unused one that matches, or else the last.")
+    expect: Expectations = Expectations()
+
+
+class SuiteSpec(Document):
+    name: Name
+    required: bool = Field(False, description="A version becomes active only once it has passed.")
+    min_pass_rate: Number = Field(1, ge=0, le=1)
+    cases: tuple[CaseSpec, ...] = Field((), max_length=MAX_CASES)
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = [case.name for case in self.cases]
+        for name in (name for name in names if names.count(name) > 1):
+            raise ValueError(f"Two cases are named '{name}'.")
+        return self

@@ -1,0 +1,45 @@
+"""Sending a file as it is made. Django would read a plain iterator whole first."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+
+from channels.db import database_sync_to_async
+from django.http import HttpResponse, StreamingHttpResponse
+
+from ledger.proofs.formats import Receipt
+from tenants.errors import Problem
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.scope import tenant_scope
+
+EXPORT = ("ledger.jsonl", "application/jsonl; charset=utf-8")
+EFFECTS = ("effects.csv", "text/csv; charset=utf-8")
+
+
+def stream(
+    chunks: Iterator[str], kind: tuple[str, str], authenticate: Callable[[], Principal]
+) -> StreamingHttpResponse:
+    """For auditors. The right is checked again for each chunk, and no connection is held between them."""
+
+    @database_sync_to_async
+    def following() -> str | None:
+        try:
+            (by := authenticate()).require(Permission.AUDIT)
+        except Problem:
+            return None
+        with tenant_scope(by.tenant.id):
+            return next(chunks, None)
+
+    async def body() -> AsyncIterator[str]:
+        while (chunk := await following()) is not None:
+            yield chunk
+
+    return StreamingHttpResponse(body(), kind[1], headers=_attachment(kind[0]))
+
+
+def receipt(made: Receipt) -> HttpResponse:
+    text = made.model_dump_json(exclude_none=True) + "\n"
+    return HttpResponse(text, "application/json", headers=_attachment(f"receipt-{made.subject}.json"))
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}

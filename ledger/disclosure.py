@@ -1,0 +1,30 @@
+"""Payloads leave the ledger only when they are named, and that is itself recorded."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from ledger.envelope import Family
+from ledger.writing import record, recording
+from tenants.errors import suggestion
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.validation import Document
+
+
+def _families(given: Any) -> Any:
+    names = {name.strip() for name in given.split(",")} - {""} if isinstance(given, str) else set(given)
+    for name in names - {"all", *Family}:
+        raise ValueError(f"There is no family '{name}'.{suggestion(name, Family)}")
+    return frozenset(Family) if "all" in names else names
+
+
+class Disclosure(Document):
+    include: Annotated[frozenset[Family], BeforeValidator(_families, json_schema_input_type=str)] = Field(
+        frozenset(), description=f"Payload families to show, by commas: {', '.join(Family)}; or all."
+    )
+
+    def record(self, kind: str, *, by: Principal, **facts: Any) -> None:
+        asked = self.model_dump(mode="json", exclude={"include"}, exclude_defaults=True)
+        with recording():
+            record(kind, new_id("read"), by=by, config={"query": asked}, families=sorted(self.include), **facts)

@@ -1,0 +1,110 @@
+"""C2SP signed notes with Ed25519, and the two that the ledger signs: checkpoints, and handovers of its key."""
+
+import re
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+ROTATION = "ledger.key_rotated"
+"""The kind of the entry that holds a handover."""
+
+_ED25519 = b"\x01"
+_HEAD = r"(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n"
+_CHECKPOINT = re.compile(rf"(\S+)\n{_HEAD}\n")
+_HANDOVER = re.compile(rf"controlplane-handover/1\n(\S+)\n(\S+)\n{_HEAD}\n")
+
+
+class Unverified(Exception):
+    """The evidence does not hold. The message says why, in words for an auditor."""
+
+
+def encode(raw: bytes) -> str:
+    return b64encode(raw).decode()
+
+
+@dataclass(frozen=True)
+class VerifierKey:
+    name: str
+    public: bytes
+
+    @classmethod
+    def parse(cls, text: str) -> "VerifierKey":
+        with suppress(ValueError):
+            name, key_id, encoded = text.strip().split("+", 2)
+            key = cls(name, (raw := b64decode(encoded, validate=True))[1:])
+            if raw[:1] == _ED25519 and len(key.public) == 32 and key.id.hex() == key_id:
+                return key
+        raise Unverified("The key is not a verifier key. Copy the whole line that `GET ledger/key` gives.")
+
+    @property
+    def id(self) -> bytes:
+        return sha256(f"{self.name}\n".encode() + _ED25519 + self.public).digest()[:4]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}+{self.id.hex()}"
+
+    def __str__(self) -> str:
+        return f"{self.label}+{encode(_ED25519 + self.public)}"
+
+    def signed(self, note: str) -> bool:
+        """Other keys' signatures, such as a witness's, are passed over."""
+        text, _, signatures = note.rpartition("\n\n")
+        for line in signatures.split("\n"):
+            start, _, encoded = line.rpartition(" ")
+            with suppress(ValueError, InvalidSignature):
+                if start == f"— {self.name}" and (raw := b64decode(encoded, validate=True))[:4] == self.id:
+                    Ed25519PublicKey.from_public_bytes(self.public).verify(raw[4:], f"{text}\n".encode())
+                    return True
+        return False
+
+
+class Signer:
+    def __init__(self, name: str, seed: bytes) -> None:
+        self._private = Ed25519PrivateKey.from_private_bytes(seed)
+        self.key = VerifierKey(name, self._private.public_key().public_bytes_raw())
+
+    def sign(self, text: str) -> str:
+        return f"{text}\n— {self.key.name} {encode(self.key.id + self._private.sign(text.encode()))}\n"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    origin: str
+    size: int
+    root: bytes
+
+    @classmethod
+    def parse(cls, note: str) -> "Checkpoint":
+        """What the note says. Its signature is for `VerifierKey.signed`."""
+        if not (found := _CHECKPOINT.match(note)) or note.rfind("\n\n") != found.end() - 2:
+            raise Unverified("The checkpoint is not a signed note: three lines, a blank line, then a signature.")
+        return cls(found[1], int(found[2]), b64decode(found[3]))
+
+    @property
+    def text(self) -> str:
+        return f"{self.origin}\n{self.size}\n{encode(self.root)}\n"
+
+
+@dataclass(frozen=True)
+class Handover:
+    """The old key's word for its successor, and for the `size` entries before the one that holds this."""
+
+    old: VerifierKey
+    new: VerifierKey
+    size: int
+    root: bytes
+
+    @classmethod
+    def parse(cls, note: str) -> "Handover":
+        if not (found := _HANDOVER.match(note)) or note.rfind("\n\n") != found.end() - 2:
+            raise Unverified("The record of a change of key cannot be read.")
+        return cls(VerifierKey.parse(found[1]), VerifierKey.parse(found[2]), int(found[3]), b64decode(found[4]))
+
+    @property
+    def text(self) -> str:
+        return f"controlplane-handover/1\n{self.old}\n{self.new}\n{self.size}\n{encode(self.root)}\n"

@@ -1,0 +1,73 @@
+"""From the one key that an auditor trusts to the checkpoints that they can rely on."""
+
+from collections.abc import Iterable, Sequence
+
+from ledger.proofs import merkle
+from ledger.proofs.notes import Checkpoint, Handover, Unverified, VerifierKey
+
+
+class Chain:
+    """A trusted key, followed through the handovers that it and its successors signed."""
+
+    def __init__(self, trusted: VerifierKey, handovers: Iterable[str]) -> None:
+        self.key, self.followed = trusted, 0
+        self._known = {trusted}
+        for note in sorted(set(handovers), key=lambda note: Handover.parse(note).size):
+            handover = Handover.parse(note)
+            self._known |= {handover.old, handover.new}
+            if handover.old == self.key:
+                if not self.key.signed(note):
+                    raise Unverified(
+                        f"Entry {handover.size:,} replaces the key {self.key.label}, which did not sign that. "
+                        "If the operator lost it, get the new key from them by a way that you trust."
+                    )
+                self.key, self.followed = handover.new, self.followed + 1
+
+    def latest(self, note: str) -> Checkpoint:
+        """Only the newest key can sign it: an older one may have been replaced because it leaked."""
+        checkpoint = Checkpoint.parse(note)
+        if checkpoint.origin != self.key.name:
+            raise Unverified(f"The key is for the ledger {self.key.name}, and this is {checkpoint.origin}.")
+        if not self.key.signed(note):
+            raise Unverified(
+                f"The checkpoint is not signed by the key {self.key.label}. "
+                "The key is the wrong one, or the checkpoint was changed."
+            )
+        return checkpoint
+
+    def earlier(self, note: str) -> Checkpoint:
+        """One that the auditor kept themselves, so any of the ledger's keys may have signed it."""
+        if not any(key.signed(note) for key in self._known if key.name == self.key.name):
+            raise Unverified("The earlier checkpoint is not signed by any of this ledger's keys.")
+        return Checkpoint.parse(note)
+
+    def __str__(self) -> str:
+        changes = f", reached from your key through {count(self.followed, 'signed handover')}" if self.followed else ""
+        return f"The checkpoint is signed by {self.key.label}{changes}."
+
+
+def check_extends(latest: Checkpoint, earlier: Checkpoint, proof: Sequence[bytes] | None) -> None:
+    if earlier.size > latest.size:
+        raise Unverified(
+            f"The earlier checkpoint covers {count(earlier.size, 'entry')}, and this one only {latest.size:,}. "
+            "Entries were removed, unless this was fetched before that checkpoint was."
+        )
+    if proof is None and 0 < earlier.size < latest.size:
+        raise Unverified(
+            "This holds no proof that it follows from the earlier checkpoint. "
+            f"Fetch it again with `consistent_with={earlier.size}`."
+        )
+    if earlier.size and not merkle.proves_consistency(
+        proof or (), earlier.size, earlier.root, latest.size, latest.root
+    ):
+        raise rewritten(earlier)
+
+
+def rewritten(earlier: Checkpoint) -> Unverified:
+    return Unverified(
+        f"History was rewritten: the first {count(earlier.size, 'entry')} are not those of the earlier checkpoint."
+    )
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing if number == 1 else thing.replace('entry', 'entrie') + 's'}"

@@ -1,0 +1,40 @@
+"""Receipts: chosen entries, each with the proof that it is in the tree."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from ledger import sealing, tiles
+from ledger.exporting import Proving, lines_of
+from ledger.models import Leaf
+from ledger.proofs import formats, merkle
+from tenants.errors import NotFound
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+def of_entry(index: int, query: Proving, *, by: Principal) -> formats.Receipt:
+    by.require(Permission.AUDIT)
+    leaf = Leaf.objects.select_related("entry").filter(index=index).first() if index < sealing.seal().size else None
+    if leaf is None:
+        raise NotFound(f"There is no entry {index}.")
+    return make("entry", leaf.entry.subject, [leaf.entry_id], query, by=by)
+
+
+def make(
+    about: Literal["entry", "call", "run"], subject: str, entry_ids: Collection[int], query: Proving, *, by: Principal
+) -> formats.Receipt:
+    """Once the right to these entries and families is checked."""
+    if query.include:
+        query.record("ledger.read", by=by, receipt=subject)
+    head, tree = sealing.seal(), tiles.StoredTree()
+    lines = [line for group in lines_of(Leaf.objects.filter(entry__in=entry_ids), query.include) for line in group]
+    paths = [merkle.inclusion_spans(line["index"], head.size) for line in lines]
+    tree.roots({span for path in paths for span in path})
+    return formats.Receipt(
+        format=formats.RECEIPT,
+        **query.heading(head, by),
+        about=about,
+        subject=subject,
+        entries=[formats.ProvenLine(**line, proof=tree.roots(path)) for line, path in zip(lines, paths, strict=True)],
+        checkpoint=head.note,
+    )

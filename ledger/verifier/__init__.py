@@ -1,0 +1,1 @@
+"""Checking an export or a receipt with no database, settings or network."""

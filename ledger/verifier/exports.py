@@ -1,0 +1,106 @@
+"""Checking an export in one pass, in memory that does not grow with it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from ledger.proofs import trust
+from ledger.proofs.formats import ExportHeading, Line, Part
+from ledger.proofs.merkle import Frontier
+from ledger.proofs.notes import ROTATION, Checkpoint, Handover, Unverified, VerifierKey
+from ledger.proofs.trust import Chain, count
+from ledger.verifier.lines import Checker, parse, shaped
+
+
+def check(heading: ExportHeading, lines: Iterator[str], key: VerifierKey, earlier: str | None) -> list[str]:
+    """What holds, in sentences. `lines` follow the heading's."""
+    walk = _Walk(heading.part, Checkpoint.parse(earlier).size if earlier else None)
+    note = walk.through(lines)
+    chain = Chain(key, [*heading.handovers, *walk.handovers])
+    latest = chain.latest(note)
+    walk.finish(latest, heading.handovers)
+    found = [_extent(heading.part, latest), str(chain), str(walk.checker)]
+    if earlier is None:
+        return [*found, "Whoever holds the signing key could have rewritten it all. --checkpoint rules that out."]
+    before = chain.earlier(earlier)
+    if walk.earlier_root is None:
+        proof = heading.consistency.proof if heading.consistency and heading.consistency.size == before.size else None
+        trust.check_extends(latest, before, proof)
+    elif walk.earlier_root != before.root:
+        raise trust.rewritten(before)
+    return [*found, f"It extends the earlier checkpoint of {count(before.size, 'entry')}, so those are as they were."]
+
+
+class _Walk:
+    def __init__(self, part: Part | None, earlier_size: int | None) -> None:
+        self.checker, self.tree, self.part = Checker(), Frontier(), part
+        self.handovers: list[str] = []
+        self.earlier_root: bytes | None = None
+        self._earlier_size = earlier_size
+        self._times: list[str] = []
+        if part and not self.tree.skip_to(part.first, part.before):
+            raise Unverified("The proof of the entries before this part has the wrong length.")
+
+    def through(self, lines: Iterator[str]) -> str:
+        """Take in every entry, and return the checkpoint's note."""
+        numbered = ((number, text) for number, text in enumerate(lines, 2) if not text.isspace())
+        for number, text in numbered:
+            if self.tree.size == self._earlier_size:
+                self.earlier_root = self.tree.root
+            value = parse(text, f"Line {number:,}")
+            if "checkpoint" in value and "envelope" not in value:
+                for later, _ in numbered:
+                    raise Unverified(f"Line {later:,} was added after the checkpoint, which does not cover it.")
+                return str(value["checkpoint"])
+            self._take(shaped(Line, value, f"Line {number:,}"), number)
+        raise Unverified(f"The export is cut short: it ends before entry {self.tree.size:,}, with no checkpoint.")
+
+    def finish(self, latest: Checkpoint, announced: list[str]) -> None:
+        first, end = (self.part.first, self.part.end) if self.part else (0, latest.size)
+        if self.tree.size < end:
+            raise Unverified(f"The tail is cut: entries {self.tree.size:,} to {end - 1:,} are missing.")
+        if self.tree.size > end:
+            raise Unverified(f"Entry {end:,} was added: the checkpoint does not cover it.")
+        if not self.tree.skip_to(latest.size, self.part.after if self.part else []) or self.tree.root != latest.root:
+            raise Unverified(
+                "The entries do not add up to the checkpoint's root: one or more were changed, swapped or renumbered."
+            )
+        for note in {*announced} - {*self.handovers}:
+            if first <= (index := Handover.parse(note).size) < end:
+                raise Unverified(f"The heading names a change of key that entry {index:,} does not hold.")
+        if self.part:
+            self._check_dates(self.part, latest)
+
+    def _take(self, line: Line, number: int) -> None:
+        if line.index != self.tree.size:
+            what = "is missing or out of order" if line.index > self.tree.size else "should come next"
+            raise Unverified(f"Entry {self.tree.size:,} {what}: line {number:,} holds entry {line.index:,}.")
+        leaf, envelope = self.checker.check(line)
+        if envelope["kind"] == ROTATION:
+            self._take_handover(envelope)
+        self._times[1:] = [envelope["at"]]
+        self.tree.append(leaf)
+
+    def _take_handover(self, envelope: dict[str, Any]) -> None:
+        note = str(envelope.get("facts", {}).get("handover"))
+        handover = Handover.parse(note)
+        if (handover.size, handover.root) != (self.tree.size, self.tree.root):
+            raise Unverified(f"The entries before {self.tree.size:,} are not those that the key of that time signed.")
+        self.handovers.append(note)
+
+    def _check_dates(self, part: Part, latest: Checkpoint) -> None:
+        """A range of dates reaches one entry beyond each of its ends, unless the ledger itself ends there."""
+        times = [datetime.fromisoformat(at) for at in self._times]
+        if part.since and part.first > 0 and not (times and times[0] < part.since):
+            raise Unverified(f"The export starts after {part.since}, so earlier entries of its dates may be missing.")
+        if part.until and part.end < latest.size and not (times and times[-1] >= part.until):
+            raise Unverified(f"The export ends before {part.until}, so later entries of its dates may be missing.")
+
+
+def _extent(part: Part | None, latest: Checkpoint) -> str:
+    if part is None:
+        return f"The export holds the whole ledger: {count(latest.size, 'entry')}, unchanged and in order."
+    dates = "".join(f" {word} {at}" for word, at in (("since", part.since), ("until", part.until)) if at)
+    held = f"entries {part.first:,} to {part.end - 1:,}" if part.end > part.first else "no entries"
+    covering = f" They cover the time{dates}." if dates else ""
+    return f"The export is a part of the ledger: {held} of {latest.size:,}, with none missing or changed.{covering}"

@@ -1,0 +1,104 @@
+"""Proven entries, told as a short story. All that it says comes from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tenants import jsontext, masking
+from tenants.hidden import spell_out
+
+ENDINGS = ("run.completed", "run.failed", "run.cancelled", "run.timed_out")
+SHOWN_CHARACTERS = 400
+
+# Each kind's sentence, and the field of its payload that follows it.
+_SENTENCES = {
+    "run.created": ("{who} started {subject} on {capsule} version {version}, {fingerprint}.", None),
+    "tool.requested": ("A call of {tool} was asked for.", "arguments"),
+    "tool.judged": ("Policy's verdict on {tool}: {effect} (mode {mode}, {policy}).", "reason"),
+    "tool.edited": ("{who} changed the arguments.", "arguments"),
+    "approval.requested": ("Approval was asked for, with a quorum of {quorum}.", None),
+    "approval.voted": ("{who} {decided} {tool}.", "note"),
+    "approval.decided": ("{who} {decided} {tool}, which settled it.", "note"),
+    "approval.expired": ("Nobody decided in time.", None),
+    "tool.started": ("{tool} was called, under the key {idempotency_key}.", None),
+    "tool.completed": ("{tool} completed.", "output"),
+    "tool.failed": ("{tool} failed.", "output"),
+    "tool.denied": ("{tool} was denied ({code}).", "output"),
+    "tool.unresolved": ("The outcome of {tool} is unknown.", "output"),
+    "tool.reconciled": ("{who} settled {tool} as {outcome}.", "evidence"),
+    "tool.mocked": ("{tool} was not called: a test gave its result.", "output"),
+    "run.completed": ("The run completed.", "output"),
+    "run.failed": ("The run failed ({code}).", "detail"),
+    "run.erased": ("{who} erased the run's content.", None),
+}
+_ROUTINE = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
+
+
+@dataclass(frozen=True)
+class Proven:
+    envelope: dict[str, Any]
+    payload: dict[str, Any] | None
+
+    @property
+    def kind(self) -> str:
+        return str(self.envelope["kind"])
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(self.envelope["facts"])
+
+
+def tell(entries: list[Proven], subject: str) -> list[str]:
+    """`entries` are in the ledger's order, so each actor is named with the role that they had then."""
+    cast, lines = _Cast(), []
+    for entry in entries:
+        if entry.envelope["subject"] != subject:
+            cast.learn(entry)
+            lines += _background(entry)
+        elif entry.kind not in _ROUTINE or len(entries) == 1:
+            lines.append(f"{entry.envelope['at'][:19].replace('T', ' ')}  {_sentence(entry, cast)}")
+    # One line each, so that what a model wrote cannot pass for a line of ours.
+    return [spell_out(" ".join(jsontext.mend(line).splitlines())) for line in lines]
+
+
+class _Cast:
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._roles: dict[str, str] = {}
+
+    def learn(self, entry: Proven) -> None:
+        if entry.kind.startswith("member."):
+            actor, name = entry.facts["user"], (entry.payload or {}).get("email")
+        elif entry.kind == "key.created":
+            actor, name = entry.envelope["subject"], entry.payload and f"the key '{entry.payload['name']}'"
+        else:
+            return
+        self._names[actor] = name or self._names.get(actor, actor)
+        self._roles[actor] = entry.facts.get("role") or self._roles.get(actor, "")
+
+    def name(self, actor: str) -> str:
+        return self._names.get(actor, actor) + (f" ({self._roles[actor]})" if self._roles.get(actor) else "")
+
+
+def _background(entry: Proven) -> list[str]:
+    if entry.kind not in ("capsule.published", "policy.published"):
+        return []
+    what = f"{entry.facts.get('capsule', 'the tenant policy')} version {entry.facts['version']}"
+    text = "is in the receipt" if entry.payload else "is withheld"
+    return [f"The text of {what} ({entry.facts['fingerprint']}) {text}."]
+
+
+def _sentence(entry: Proven, cast: _Cast) -> str:
+    template, field = _SENTENCES.get(entry.kind, ("{kind}, by {who}.", None))
+    version = entry.facts.get("policy_version")
+    words = {
+        "tool": "an unknown tool",
+        **entry.facts,
+        "kind": entry.kind,
+        "subject": entry.envelope["subject"],
+        "who": cast.name(entry.envelope["actor"]),
+        "policy": f"tenant policy version {version}" if version else "no tenant policy",
+        "decided": "approved" if entry.facts.get("decision") == "approve" else "denied",
+    }
+    content = (entry.payload or {}).get(field or "")
+    text = "" if content is None else jsontext.as_text(masking.mask(content))
+    return f"{template.format(**words)} {text[:SHOWN_CHARACTERS]}{'…' * (len(text) > SHOWN_CHARACTERS)}".rstrip()

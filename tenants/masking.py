@@ -1,0 +1,44 @@
+"""Masking what looks like a credential, in copies made for people to read. What is stored stays exact."""
+
+import re
+from typing import Any
+
+import re2
+
+MASK = "[masked]"
+
+_NAMES = (
+    r"(?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret|signing)[-_ ]?key"
+    r"|authorization|cookie|credentials?)"
+)
+_KEY_NAME = re.compile(rf"{_NAMES}$", re.IGNORECASE)
+_SHAPES = (
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    r"\b(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|cp[kst]_|whsec_|AIza)[\w+/=-]{16,}",
+    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b",
+    r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+)
+# In each of these the group stays, and the rest is masked.
+_AFTER_A_LABEL = (
+    r"(\b(?:Bearer|Basic) )[\w.~+/=-]{16,}",
+    r"(://[^\s/:@]+:)[^\s/@]+@",
+    rf"""((?i:{_NAMES})(?:=|["']: ?["']))[^\s"'&$]+""",
+    r"((?i:password|secret|api[-_ ]?key): )[^\s$]\S*",
+)
+_PATTERN = re2.compile("|".join((*_SHAPES, *_AFTER_A_LABEL)))
+
+
+def mask(value: Any, *, whole: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: mask(item, whole=whole or bool(_KEY_NAME.search(key[-40:]))) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [mask(item, whole=whole) for item in value]
+    # A capsule's reference to a secret is its name, not its value.
+    if whole and type(value) in (str, int) and "${secrets." not in str(value):
+        return MASK
+    return _PATTERN.sub(_replacement, value) if isinstance(value, str) else value
+
+
+def _replacement(found: Any) -> str:
+    label = next(filter(None, found.groups()), "")
+    return label + MASK + "@" * label.startswith("://")
