@@ -5,6 +5,8 @@ x-controlplane: &controlplane
   build: .
   init: true
   restart: unless-stopped
+  # For any other setting.
+  env_file: [{path: .env, required: false}]
   environment:
     DATABASE_URL: postgres://controlplane:${POSTGRES_PASSWORD:-controlplane}@postgres:5432/controlplane
     REDIS_URL: redis://redis:6379/0

@@ -4,33 +4,61 @@ catch up from the database, and do so now and then even without one.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
+from django.db import transaction
 
 from agents import eventloop
+from tenants.scope import current_tenant_id
 
 log = logging.getLogger(__name__)
+
+PREVIEW_CHARACTERS = 16_000
 
 _reader_loop: asyncio.AbstractEventLoop | None = None
 
 
 def announce(*topics: str, about: str | None = None) -> None:
     """A topic is a run's or a tenant's id. `about` is a capsule's id, if it concerns only those who can see that."""
+    _publish(topics, {"about": about})
+
+
+def rights_changed() -> None:
+    """Inside an act's transaction: once it commits, the tenant's readers check that they may go on."""
+    transaction.on_commit(partial(announce, rights_topic(current_tenant_id())))
+
+
+def rights_topic(tenant_id: str) -> str:
+    return f"{tenant_id}.rights"
+
+
+def preview(run_id: str, seq: int, text: str) -> None:
+    """The end of the reply that is streaming after the intent at `seq`. It is the one message that holds content."""
+    _publish([preview_topic(run_id)], {"seq": seq, "text": text[-PREVIEW_CHARACTERS:]})
+
+
+def preview_topic(run_id: str) -> str:
+    return f"{run_id}.preview"
+
+
+def _publish(topics: Sequence[str], message: dict[str, Any]) -> None:
     if not isinstance(get_channel_layer(), InMemoryChannelLayer):
-        eventloop.submit(_send(topics, about))
+        eventloop.submit(_send(topics, message))
     elif _reader_loop and _reader_loop.is_running():
         # The in-memory layer is not thread-safe, so it is only touched on the server's loop.
-        eventloop.submit(_send(topics, about), _reader_loop)
+        eventloop.submit(_send(topics, message), _reader_loop)
 
 
-async def _send(topics: tuple[str, ...], about: str | None) -> None:
+async def _send(topics: Sequence[str], message: dict[str, Any]) -> None:
     layer = get_channel_layer()
     assert layer is not None
     try:
         for topic in topics:
-            await layer.group_send(topic, {"type": "changed", "about": about})
+            await layer.group_send(topic, {"type": "changed", **message})
     except Exception as error:
         log.warning("live.send_failed error=%r", error)
 
@@ -38,6 +66,7 @@ async def _send(topics: tuple[str, ...], about: str | None) -> None:
 class Subscription:
     def __init__(self) -> None:
         self.signalled = asyncio.Event()
+        self.latest: dict[str, Any] = {}
         self.about: set[str | None] = set()
         """What the signals were about, since the reader last emptied this."""
 
@@ -52,11 +81,11 @@ class Subscription:
 
 
 @asynccontextmanager
-async def subscribe(topic: str) -> AsyncIterator[Subscription]:
+async def subscribe(*topics: str) -> AsyncIterator[Subscription]:
     global _reader_loop
     _reader_loop = asyncio.get_running_loop()
     subscription = Subscription()
-    listener = asyncio.create_task(_listen(topic, subscription))
+    listener = asyncio.create_task(_listen(topics, subscription))
     try:
         await subscription.wait(1)
         yield subscription
@@ -64,20 +93,22 @@ async def subscribe(topic: str) -> AsyncIterator[Subscription]:
         listener.cancel()
 
 
-async def _listen(topic: str, subscription: Subscription) -> None:
+async def _listen(topics: Sequence[str], subscription: Subscription) -> None:
     """One long receive: on Redis, cancelling a receive also ends the subscription."""
     layer = get_channel_layer()
     assert layer is not None
     channel = None
     try:
         channel = await layer.new_channel()
-        await layer.group_add(topic, channel)
+        for topic in topics:
+            await layer.group_add(topic, channel)
         while True:
             subscription.signalled.set()
-            message = await layer.receive(channel)
-            subscription.about.add(message.get("about"))
+            subscription.latest = await layer.receive(channel)
+            subscription.about.add(subscription.latest.get("about"))
     except Exception as error:
         log.warning("live.subscribe_failed error=%r", error)
     finally:
         with suppress(Exception):
-            await layer.group_discard(topic, str(channel))
+            for topic in topics:
+                await layer.group_discard(topic, str(channel))

@@ -52,9 +52,11 @@ def holder(token: Token) -> Principal:
     """Who the token votes as, with the rights that they have now."""
     with suppress(Unauthenticated, NotFound):
         if token.key:
-            return replace(principals.for_key(token.key), via=token.id)
+            return principals.admitted(replace(principals.for_key(token.key), via=token.id))
         if token.member:
-            return replace(principals.for_user(token.member.user_id, token.tenant.slug), via=token.id)
+            return principals.admitted(
+                replace(principals.for_user(token.member.user_id, token.tenant.slug), via=token.id)
+            )
     raise Forbidden("The key or membership that this token came from has ended.", code="token_revoked")
 
 

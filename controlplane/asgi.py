@@ -1,7 +1,7 @@
 import os
 
-from channels.auth import AuthMiddlewareStack
 from channels.routing import ProtocolTypeRouter, URLRouter
+from channels.sessions import CookieMiddleware
 from django.core.asgi import get_asgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
@@ -10,4 +10,4 @@ _django = get_asgi_application()
 from controlplane.bodylimit import BodyLimit  # noqa: E402
 from frontend.consumers import socket_urls  # noqa: E402
 
-application = ProtocolTypeRouter({"http": BodyLimit(_django), "websocket": AuthMiddlewareStack(URLRouter(socket_urls))})
+application = ProtocolTypeRouter({"http": BodyLimit(_django), "websocket": CookieMiddleware(URLRouter(socket_urls))})

@@ -76,6 +76,12 @@ class Config(BaseSettings):
     ca_bundle: FilePath | None = None
     smtp_url: Annotated[AnyUrl, UrlConstraints(allowed_schemes=list(SMTP_PORTS), host_required=True)] | None = None
     email_from: str | None = Field(None, pattern=r"^[^\r\n]+@[^\r\n]+$")
+    open_signup: bool = False
+    oidc_issuer: HttpUrl | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str = ""
+    oidc_name: str = "single sign-on"
+    oidc_trust_email: bool = False
     concurrency: int = Field(32, ge=1, le=1000)
     database_pool_size: int = Field(10, ge=2, le=1000)
 
@@ -87,6 +93,8 @@ class Config(BaseSettings):
             self.secret_key = _long_enough(self.secret_key_file.read_text())
         if self.database_url and self.secret_key is None:
             raise ValueError(f"Production needs {PREFIX}SECRET_KEY. `controlplane keygen` prints a new one.")
+        if bool(self.oidc_issuer) != bool(self.oidc_client_id):
+            raise ValueError(f"Single sign-on needs both {PREFIX}OIDC_ISSUER and {PREFIX}OIDC_CLIENT_ID.")
         return self
 
 

@@ -79,6 +79,8 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
@@ -88,6 +90,7 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "guardian",
+    "lucide",
     "rest_framework",
 ]
 MIDDLEWARE = [
@@ -109,7 +112,8 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["frontend.templatetags.display", "frontend.templatetags.parts"],
         },
     }
 ]
@@ -141,6 +145,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+CSRF_FAILURE_VIEW = "frontend.pages.stale_form"
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "frontend.accounts.Adapter"
@@ -149,6 +154,24 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = _config.public_url.scheme
+ACCOUNT_EMAIL_SUBJECT_PREFIX = "Controlplane: "
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+OPEN_SIGNUP = _config.open_signup
+OIDC_NAME = _config.oidc_name if _config.oidc_issuer else None
+OIDC_TRUST_EMAIL = _config.oidc_trust_email
+SOCIALACCOUNT_ADAPTER = "frontend.accounts.SingleSignOnAdapter"
+# After a form's POST, the content security policy would stop the redirect to the provider.
+SOCIALACCOUNT_LOGIN_ON_GET = True
+SOCIALACCOUNT_OPENID_CONNECT_URL_PREFIX = ""
+_oidc_app = {
+    "provider_id": "oidc",
+    "name": _config.oidc_name,
+    "client_id": _config.oidc_client_id,
+    "secret": _config.oidc_client_secret,
+    "settings": {"server_url": str(_config.oidc_issuer).rstrip("/"), "oauth_pkce_enabled": True},
+}
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_oidc_app] if OIDC_NAME else []}}
 MFA_ADAPTER = "frontend.accounts.SecondFactorAdapter"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
 MFA_TOTP_ISSUER = "Controlplane"

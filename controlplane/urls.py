@@ -7,7 +7,7 @@ from django.urls import include, path
 from controlplane import health
 from controlplane.api import problems
 from frontend.pages import problem_page
-from tenants.errors import NotFound, Problem
+from tenants.errors import NotFound, Problem, TooFast
 
 urlpatterns = [
     path("healthz", health.healthz),
@@ -33,3 +33,4 @@ def _not_found(request: HttpRequest) -> Problem:
 handler400 = _answer(lambda _: Problem("The request is malformed, or its host is not that of CONTROLPLANE_PUBLIC_URL."))
 handler404 = _answer(_not_found)
 handler500 = _answer(lambda _: problems.ServerError("Something went wrong on the server. Its log has the cause."))
+handler429 = _answer(lambda _: TooFast("There have been too many attempts. Wait a few minutes, then try again."))

@@ -1,23 +1,37 @@
-"""Signing in: by the operator's single-use link, or with a password set afterwards; then any second factor."""
+"""How django-allauth behaves here."""
 
-from typing import Any
+import logging
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
 
 from allauth.account.adapter import DefaultAccountAdapter
-from allauth.account.utils import perform_login
+from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.mfa.adapter import DefaultMFAAdapter
-from django.contrib.auth import logout
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.views.decorators.http import require_GET
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from django.conf import settings
+from django.http import HttpRequest
 
 from frontend.pages import problem_page
 from tenants import encryption, signin
-from tenants.errors import NotFound
+from tenants.errors import Forbidden
+from tenants.models import User
+
+log = logging.getLogger(__name__)
 
 
 class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
+
+    def get_reset_password_from_key_url(self, key: str) -> str:
+        return f"{settings.PUBLIC_URL}{urlsplit(super().get_reset_password_from_key_url(key)).path}"
+
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        """A failure is for the log: an error page would tell a stranger that the address has an account."""
+        try:
+            super().send_mail(template_prefix, email, context)
+        except OSError as error:
+            log.warning("account.mail_failed error=%r", error)
 
     def is_reauthentication_required(self, *, app: str, **kwargs: Any) -> bool:
         """Someone with no password and no second factor has nothing to confirm with, and must be able to add one."""
@@ -27,7 +41,7 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(
         self, request: HttpRequest, level: int, message_template: str = "", *args: Any, **kwargs: Any
     ) -> None:
-        if "logged_" not in (message_template or ""):
+        if not any(word in (message_template or "") for word in ("logged_", "connected")):
             super().add_message(request, level, message_template, *args, **kwargs)
 
 
@@ -39,15 +53,21 @@ class SecondFactorAdapter(DefaultMFAAdapter):  # type: ignore[misc]
         return encryption.decrypt(encrypted_text, context="second factor")
 
 
-@require_GET
-def sign_in_by_link(request: HttpRequest, token: str) -> HttpResponse:
-    if user := signin.redeem_link(token):
-        logout(request)
-        response: HttpResponse = perform_login(request, user)
-        return response
-    if not request.user.is_authenticated:
-        detail = (
-            "This sign-in link was used or has expired. The operator makes another with `controlplane member link`."
+class SingleSignOnAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        """An identity finds its person by an address that the provider vouches for, and from then on by its id."""
+        if sociallogin.is_existing:
+            return
+        vouched = [a.email.lower() for a in sociallogin.email_addresses if a.verified or settings.OIDC_TRUST_EMAIL]
+        if not vouched:
+            _refuse(request, "Your identity provider did not give a verified email address.")
+        person = (
+            signin.person_with(vouched[0]) if settings.OPEN_SIGNUP else User.objects.filter(email=vouched[0]).first()
         )
-        return problem_page(request, NotFound(detail))
-    return redirect("home")
+        if person is None:
+            _refuse(request, f"{vouched[0]} is not a member of any tenant. Ask an admin to add you.")
+        sociallogin.connect(request, person)
+
+
+def _refuse(request: HttpRequest, why: str) -> NoReturn:
+    raise ImmediateHttpResponse(problem_page(request, Forbidden(why)))

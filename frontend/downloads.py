@@ -41,5 +41,9 @@ def receipt(made: Receipt) -> HttpResponse:
     return HttpResponse(text, "application/json", headers=_attachment(f"receipt-{made.subject}.json"))
 
 
+def text(name: str, content: str) -> HttpResponse:
+    return HttpResponse(content, "text/plain; charset=utf-8", headers=_attachment(name))
+
+
 def _attachment(name: str) -> dict[str, str]:
     return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}

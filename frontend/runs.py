@@ -1,62 +1,143 @@
-"""The list of runs, and one run's page."""
+"""The list of runs, one run's pages, and the comparison of two."""
 
-from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.views.decorators.http import require_POST
+import secrets
+from collections.abc import Iterator
+from functools import cached_property
 
+from django.http import HttpRequest, HttpResponseBase
+
+from agents.capsules import rights, versions
 from agents.engine.state import FINAL, RunStatus
-from agents.runs import access, inbox, records, steering
-from frontend import timeline
-from frontend.pages import problem_page, reporting, show, tenant_page
-from tenants import principals
-from tenants.errors import NotFound
-from tenants.principals import Principal
-from tenants.roles import Permission, Role
+from agents.evaluation import suites
+from agents.evidence import receipts
+from agents.history import diffs, dossier, replays
+from agents.models import TEST_KINDS, Run
+from agents.runs import access, records, repeating, steering, undoing
+from frontend import downloads, forms, timeline, transcript
+from frontend.forms import Form, Values
+from frontend.inbox import Deciding
+from frontend.pages import Done, TenantPage
+from ledger.envelope import Family
+from tenants.roles import Permission
+from tenants.validation import validate
 
-PAGE_SIZE = 50
-
-
-@login_required
-def home(request: HttpRequest) -> HttpResponse:
-    for slug, member in principals.memberships(str(request.user.pk)).items():
-        return redirect("inbox" if Permission.DECIDE in Role(member.role).permissions else "runs", slug)
-    return problem_page(request, NotFound("You are not a member of any tenant. Ask an admin to add you."))
+RECENT = 20
 
 
-@tenant_page
-def runs(request: HttpRequest, by: Principal) -> HttpResponse:
-    rows = access.visible_runs(by=by).order_by("-id")
-    status, before = request.GET.get("status", ""), request.GET.get("before", "")
-    if status in set(RunStatus):
-        rows = rows.filter(status=status)
-    if before.isidentifier():
-        rows = rows.filter(id__lt=before)
-    found = records.runs(rows[: PAGE_SIZE + 1], by=by)
-    older = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
-    filters = ["running", "waiting_approval", "needs_reconciliation", "completed", "failed"]
-    return show(request, by, "runs", runs=found[:PAGE_SIZE], older=older, status=status, filters=filters)
+class Runs(TenantPage):
+    template, section = "runs", "Runs"
+
+    def context(self) -> Values:
+        asked = {name: self.request.GET.get(name, "").strip() for name in ("q", "status", "capsule")}
+        rows = access.search_runs(asked["q"], by=self.by) if asked["q"] else access.visible_runs(by=self.by)
+        filters = {"status": asked["status"], "capsule__name": asked["capsule"]}
+        rows, older = self.paged(rows.filter(**{k: v for k, v in filters.items() if v}).exclude(kind__in=TEST_KINDS))
+        return {
+            "runs": records.runs(rows, by=self.by),
+            "older": older,
+            "asked": asked,
+            "filtered": any(asked.values()),
+            "statuses": [status.value for status in RunStatus],
+            "capsules": versions.visible_capsules(by=self.by).order_by("name").values_list("name", flat=True),
+        }
 
 
-@tenant_page
-def run(request: HttpRequest, by: Principal, run_id: str) -> HttpResponse:
-    row = access.get_run(run_id, by=by)
-    calls = records.calls(row.calls.order_by("request_seq"), by=by)
-    return show(
-        request,
-        by,
-        "run",
-        run=records.run(run_id, by=by),
-        timeline=timeline.items(records.events(row, by=by), calls),
-        approvals=inbox.approvals(inbox.pending(by=by).filter(subject=run_id), by=by),
-        unknown=[call for call in calls if call.state == "unknown"],
-        may_cancel=row.status not in FINAL and access.may_cancel(row, by=by),
-    )
+class GoldenForm(Form):
+    suite = forms.Line("Suite", "It is made if there is none of this name.", required=True, initial="main")
+    name = forms.Line("Name of the case")
+    same_output = forms.Check("Expect the very same output")
 
 
-@require_POST
-@tenant_page
-def cancel(request: HttpRequest, by: Principal, run_id: str) -> HttpResponse:
-    with reporting(request, "Cancel requested."):
-        steering.cancel_run(run_id, by=by)
-    return redirect("run", by.tenant.slug, run_id)
+class RunPage(Deciding):
+    section = "Runs"
+
+    @cached_property
+    def row(self) -> Run:
+        return access.get_run(self.kwargs["run"], by=self.by)
+
+    @cached_property
+    def record(self) -> dossier.Dossier:
+        return dossier.of_run(self.row.id, by=self.by)
+
+    def context(self) -> Values:
+        row, here = self.row, rights.on(self.row.capsule_id, self.by)
+        readable, ended = access.may_read(row, by=self.by), row.status in FINAL
+        whole = readable and ended and not row.erased_at and row.kind not in TEST_KINDS
+        pages = {"Transcript": "run", "Entries": "run-entries"} | ({"Compare": "run-compare"} if readable else {})
+        return {
+            "run": self.record.run,
+            "record": self.record,
+            "tabs": [(label, self.url(name, row.id)) for label, name in pages.items()],
+            "once": secrets.token_hex(16),
+            "can": {
+                "cancel": not ended and access.may_cancel(row, by=self.by),
+                "repeat": whole and here.may(Permission.START_RUNS),
+                "undo": readable and not row.erased_at and here.may(Permission.START_RUNS),
+                "test": whole and here.may(Permission.PUBLISH),
+                "prove": readable or self.may["audit"],
+            },
+        }
+
+    def press_cancel(self, values: Values) -> Done:
+        steering.cancel_run(self.row.id, by=self.by)
+        return "Cancel requested."
+
+    def press_again(self, values: Values) -> Done:
+        return self.go(
+            self.url("run", repeating.run_again(self.row.id, idempotency_key=values["once"][:64], by=self.by).id)
+        )
+
+
+class Transcript(RunPage):
+    template = "run"
+
+    def context(self) -> Values:
+        spec = versions.spec_of(self.row.version_id)
+        return super().context() | self.cards(self.row.id) | transcript.of(self.record, spec)
+
+    def forms(self) -> Iterator[Form]:
+        yield self.form(GoldenForm, "golden")
+
+    def do_golden(self, values: Values) -> Done:
+        capsule, suite = self.row.capsule.name, values.pop("suite", "")
+        suites.save_run(capsule, suite, validate(suites.GoldenTrace, values | {"run": self.row.id}), by=self.by)
+        return self.go(self.url("suite", capsule, suite), "The run is saved as a case.")
+
+    def press_replay(self, values: Values) -> Done:
+        request = replays.Replay(version=versions.chosen_version(self.row.capsule, None).number, policy="now")
+        replayed = replays.replay_run(self.row.id, request, by=self.by)
+        said = f"On version {replayed.version} and today's policy: {replayed.detail}"
+        if replayed.result == "same":
+            return said
+        self.warn([said])
+        return ""
+
+    def press_undo(self, values: Values) -> Done:
+        return self.go(self.url("run", undoing.undo_call(self.row.id, values["call"], undoing.Undo(), by=self.by).id))
+
+
+class Entries(RunPage):
+    template = "run_entries"
+
+    def context(self) -> Values:
+        return super().context() | {"timeline": timeline.items(self.record.timeline, self.record.calls)}
+
+
+class Compare(RunPage):
+    template = "run_compare"
+
+    def context(self) -> Values:
+        other = self.request.GET.get("with", "").strip()
+        others = access.visible_runs(by=self.by).filter(capsule=self.row.capsule_id).exclude(id=self.row.id)
+        return super().context() | {
+            "diff": diffs.between(self.row.id, other, by=self.by) if other else None,
+            "others": records.runs(others.exclude(kind__in=TEST_KINDS).order_by("-id")[:RECENT], by=self.by),
+        }
+
+
+class Receipt(TenantPage):
+    section = "Runs"
+
+    def get(self, request: HttpRequest) -> HttpResponseBase:
+        query = receipts.ReceiptQuery(include=frozenset(Family), background=True)
+        return downloads.receipt(receipts.of_run(self.kwargs["run"], request.GET.get("call"), query, by=self.by))

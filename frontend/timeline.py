@@ -1,5 +1,6 @@
 """A run's entries, told in words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +16,13 @@ class Item:
     code: Any = None
 
 
-def items(events: list[EventRecord], calls: list[CallRecord]) -> list[Item]:
+def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
     sentences = {call.id: call.summary for call in calls}
     tellers = {
         "run": _about_run,
         "input": _about_run,
         "guardrail": _about_run,
+        "trial": _about_run,
         "model": _about_model,
         "approval": _about_approval,
     }
@@ -100,7 +102,7 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
             title = f"{who} settled {tool}: {data['outcome'].replace('_', ' ')}"
             return Item(event, title, "good", data.get("evidence"))
     verb = event.kind.partition(".")[2].replace("_", " ")
-    tone = {"completed": "good", "postponed": "warn", "cancelled": "quiet"}.get(verb, "bad")
+    tone = {"completed": "good", "postponed": "warn", "cancelled": "quiet", "mocked": "quiet"}.get(verb, "bad")
     return Item(event, f"{tool} {verb}", tone, code=data.get("output"))
 
 

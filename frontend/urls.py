@@ -1,28 +1,81 @@
 from allauth.account import views as account
-from django.urls import include, path
+from allauth.socialaccount import views as social
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from django.urls import include, path, re_path
 
-from frontend import accounts, decisions, runs
+from frontend import entering, inbox, operating, overview, runs
+from frontend.capsules import browsing, editing, history, sharing, suites, tools
+from frontend.evidence import entries, erasure
+from frontend.governance import budgets, policy, stops
+from frontend.pages import TenantPage
+from frontend.settings import credentials, notifications, people
 
-_tenant_pages = [
-    path("inbox", decisions.inbox_page, name="inbox"),
-    path("approvals/<slug:approval_id>", decisions.approval_page, name="approval"),
-    path("approvals/<slug:approval_id>/decision", decisions.decide, name="decide"),
-    path("runs", runs.runs, name="runs"),
-    path("runs/<slug:run_id>", runs.run, name="run"),
-    path("runs/<slug:run_id>/cancel", runs.cancel, name="cancel"),
-    path("runs/<slug:run_id>/calls/<slug:call_id>/reconcile", decisions.reconcile, name="reconcile"),
+TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
+    "overview": ("", overview.Overview),
+    "inbox": ("inbox", inbox.Inbox),
+    "approval": ("approvals/<slug:approval>", inbox.Approval),
+    "runs": ("runs", runs.Runs),
+    "run": ("runs/<slug:run>", runs.Transcript),
+    "run-entries": ("runs/<slug:run>/entries", runs.Entries),
+    "run-compare": ("runs/<slug:run>/compare", runs.Compare),
+    "run-receipt": ("runs/<slug:run>/receipt", runs.Receipt),
+    "capsules": ("capsules", browsing.Capsules),
+    "capsule-new": ("new-capsule", browsing.NewCapsule),
+    "capsule": ("capsules/<slug:capsule>", browsing.Overview),
+    "capsule-edit": ("capsules/<slug:capsule>/edit", editing.ByForm),
+    "capsule-yaml": ("capsules/<slug:capsule>/yaml", editing.AsYaml),
+    "capsule-tools": ("capsules/<slug:capsule>/tools", tools.Tools),
+    "capsule-versions": ("capsules/<slug:capsule>/versions", history.Versions),
+    "capsule-grants": ("capsules/<slug:capsule>/grants", sharing.Grants),
+    "capsule-suites": ("capsules/<slug:capsule>/suites", suites.Suites),
+    "suite": ("capsules/<slug:capsule>/suites/<slug:suite>", suites.Suite),
+    "evaluation": ("capsules/<slug:capsule>/suites/results/<slug:evaluation>", suites.Evaluation),
+    "policy": ("policy", policy.Policy),
+    "explain": ("policy/explain", policy.Explain),
+    "budgets": ("budgets", budgets.Budgets),
+    "stops": ("stop", stops.Stops),
+    "ledger": ("ledger", entries.Entries),
+    "entry": ("ledger/<int:index>", entries.Entry),
+    "export": ("ledger/export", entries.Export),
+    "erasure": ("ledger/erasure", erasure.Erasure),
+    "members": ("settings/members", people.Members),
+    "groups": ("settings/groups", people.Groups),
+    "keys": ("settings/keys", credentials.Keys),
+    "secrets": ("settings/secrets", credentials.Secrets),
+    "connections": ("settings/connections", credentials.Connections),
+    "channels": ("settings/notifications", notifications.Channels),
+    "deliveries": ("settings/deliveries", notifications.Deliveries),
+}
+
+_account = [
+    path("inactive", account.account_inactive, name="account_inactive"),
+    path("password", account.password_change, name="account_change_password"),
+    path("password/set", account.password_set, name="account_set_password"),
+    path("confirm", account.reauthenticate, name="account_reauthenticate"),
+    path("second-factor/", include("allauth.mfa.urls")),
+    path("reset", account.password_reset, name="account_reset_password"),
+    path("reset/sent", account.password_reset_done, name="account_reset_password_done"),
+    path("reset/done", account.password_reset_from_key_done, name="account_reset_password_from_key_done"),
+    re_path(
+        r"^reset/(?P<uidb36>\w+)-(?P<key>.+)$", account.password_reset_from_key, name="account_reset_password_from_key"
+    ),
+    path("<slug:provider_id>/login", entering.through_provider(oidc.login), name="openid_connect_login"),
+    path("<slug:provider_id>/callback", entering.through_provider(oidc.callback), name="openid_connect_callback"),
+    path("cancelled", social.login_cancelled, name="socialaccount_login_cancelled"),
 ]
 
 urlpatterns = [
-    path("", runs.home, name="home"),
-    path("t/<slug:slug>/", include(_tenant_pages)),
-    path("approve/<slug:secret>", decisions.by_token),
-    path("sign-in/<slug:token>", accounts.sign_in_by_link),
+    path("", entering.home, name="home"),
+    path("tenants", operating.Tenants.as_view(), name="tenants"),
+    path(
+        "t/<slug:slug>/",
+        include([path(route, page.as_view(), name=name) for name, (route, page) in TENANT_PAGES.items()]),
+    ),
+    path("approve/<slug:secret>", inbox.by_token),
+    path("join/<slug:token>", entering.join),
+    path("sign-in/<slug:token>", entering.sign_in_by_link),
     path("sign-in", account.login, name="account_login"),
+    path("sign-up", entering.sign_up, name="account_signup"),
     path("sign-out", account.logout, name="account_logout"),
-    path("account/inactive", account.account_inactive, name="account_inactive"),
-    path("account/password", account.password_change, name="account_change_password"),
-    path("account/password/set", account.password_set, name="account_set_password"),
-    path("account/confirm", account.reauthenticate, name="account_reauthenticate"),
-    path("account/second-factor/", include("allauth.mfa.urls")),
+    path("account/", include(_account)),
 ]

@@ -11,6 +11,7 @@ from ledger.disclosure import Disclosure
 from ledger.envelope import Family
 from ledger.models import Entry, Payload
 from tenants import masking
+from tenants.errors import NotFound
 from tenants.models import User
 from tenants.principals import Principal, actor_names
 from tenants.roles import Permission
@@ -30,6 +31,7 @@ class Search(Period):
     run: str | None = None
     subject: str | None = Field(None, description="The id of a run, or of a capsule, key, member or the like.")
     kind: str | None = Field(None, description="Such as `tool.started`, or `tool.*`.")
+    index: int | None = Field(None, ge=0)
     actor: str | None = Field(None, description="An id, or a person's address.")
     capsule: str | None = None
     tool: str | None = None
@@ -65,8 +67,16 @@ def search(query: Search, *, by: Principal) -> QuerySet[Entry]:
         "actor": person.id if person else query.actor,
         "capsule": query.capsule,
         "tool": query.tool,
+        "leaf__index": query.index,
     }
-    return Entry.objects.filter(query.during("at"), **{lookup: value for lookup, value in wanted.items() if value})
+    given = {lookup: value for lookup, value in wanted.items() if value not in (None, "")}
+    return Entry.objects.filter(query.during("at"), **given)
+
+
+def one(index: int, families: frozenset[Family], *, by: Principal) -> EntryRecord:
+    for found in records(search(Search(index=index, include=families), by=by), families):
+        return found
+    raise NotFound(f"There is no entry {index}.")
 
 
 def records(rows: QuerySet[Entry], families: frozenset[Family]) -> list[EntryRecord]:

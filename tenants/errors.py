@@ -68,6 +68,16 @@ class KeyReused(Problem):
     code = "idempotency_key_reused"
 
 
+class TooFast(Problem):
+    status = 429
+    code = "too_fast"
+
+
+class Unavailable(Problem):
+    status = 503
+    code = "unavailable"
+
+
 def pointer(path: Iterable[str | int]) -> str:
     """An RFC 6901 JSON pointer."""
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)

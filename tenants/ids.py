@@ -4,12 +4,21 @@ import base64
 import hashlib
 import secrets
 import time
+from datetime import datetime
 
 
 def new_id(prefix: str) -> str:
     """An id such as `run_0p5c…`. Ids of one prefix sort by the time they were made."""
-    raw = (time.time_ns() // 1000).to_bytes(7, "big") + secrets.token_bytes(8)
-    return f"{prefix}_{base64.b32hexencode(raw).decode().lower()}"
+    return _encoded(prefix, time.time_ns() // 1000, secrets.token_bytes(8))
+
+
+def first_id_at(prefix: str, moment: datetime) -> str:
+    """No id made from then on sorts before this, so a range of time can use the index on ids."""
+    return _encoded(prefix, int(moment.timestamp() * 10**6), bytes(8))
+
+
+def _encoded(prefix: str, microseconds: int, rest: bytes) -> str:
+    return f"{prefix}_{base64.b32hexencode(microseconds.to_bytes(7, 'big') + rest).decode().lower()}"
 
 
 def new_credential(prefix: str) -> str:

@@ -27,6 +27,8 @@ class User(AbstractBaseUser, PermissionsMixin):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     email = models.EmailField(unique=True)
     is_active = models.BooleanField(default=True)
+    # They create and suspend tenants in the browser. It gives them nothing inside one.
+    is_operator = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     objects = BaseUserManager()
@@ -44,6 +46,7 @@ class Tenant(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     slug = models.CharField(max_length=64, unique=True)
     egress_allow = models.JSONField(default=list)
+    suspended_at = models.DateTimeField(null=True)
     retention_days = models.FloatField(null=True)
     # Replaced by every administrative act, so what was read under one value holds for as long as it does.
     epoch = models.CharField(max_length=ID_LENGTH, blank=True)

@@ -64,6 +64,13 @@ def no_such_tenant(slug: str) -> NotFound:
     return NotFound(f"There is no tenant '{slug}' that you belong to.")
 
 
+def admitted(principal: Principal) -> Principal:
+    """For every door. Runs do not pass it: a suspension holds them, and takes no rights away."""
+    if principal.tenant.suspended_at:
+        raise Forbidden("The operator has suspended this tenant.", code="tenant_suspended")
+    return principal
+
+
 def operator(slug: str) -> Principal:
     """Whoever has the server's command line."""
     tenant = Tenant.objects.filter(slug=slug).first()
@@ -107,6 +114,7 @@ def for_headers(authorization: str, end_user: str | None, slug: str) -> Principa
     principal = for_key(key)
     if key.tenant.slug != slug:
         raise no_such_tenant(slug)
+    admitted(principal)
     limit = header_label("X-End-User", end_user)
     return principal.limited_to(limit) if limit else principal
 

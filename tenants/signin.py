@@ -1,15 +1,17 @@
-"""Single-use sign-in links, which only the operator can make."""
+"""Single-use sign-in links: the operator's, and those that are emailed to their owner."""
 
 from datetime import timedelta
 
 from django.conf import settings
+from django.contrib.auth.hashers import make_password
 from django.utils import timezone
 
 from tenants.errors import NotFound
-from tenants.ids import credential_hash, new_credential
+from tenants.ids import credential_hash, new_credential, new_id
 from tenants.models import SignInLink, User
 
 LIFETIME = timedelta(hours=24)
+INVITATION_LIFETIME = timedelta(days=7)
 
 
 def user_at(email: str) -> User:
@@ -19,10 +21,26 @@ def user_at(email: str) -> User:
     return user
 
 
+def person_with(email: str) -> User:
+    """Made if need be, with no way to sign in yet."""
+    return User.objects.get_or_create(email=email, defaults={"id": new_id("usr"), "password": make_password(None)})[0]
+
+
 def make_link(email: str) -> str:
-    user, token = user_at(email), new_credential("cps")
-    SignInLink.objects.create(hash=credential_hash(token), user=user, expires_at=timezone.now() + LIFETIME)
-    return f"{settings.PUBLIC_URL}/sign-in/{token}"
+    return f"{settings.PUBLIC_URL}/sign-in/{_token(user_at(email), LIFETIME)}"
+
+
+def invitation_link(user: User) -> str:
+    """Only ever sent to their own address. Its page asks before it signs in, since mail scanners open links."""
+    if user.last_login:
+        return f"{settings.PUBLIC_URL}/sign-in"
+    return f"{settings.PUBLIC_URL}/join/{_token(user, INVITATION_LIFETIME)}"
+
+
+def _token(user: User, lifetime: timedelta) -> str:
+    token = new_credential("cps")
+    SignInLink.objects.create(hash=credential_hash(token), user=user, expires_at=timezone.now() + lifetime)
+    return token
 
 
 def redeem_link(token: str) -> User | None:

@@ -107,6 +107,10 @@ class Document(BaseModel):
         return InitErrorDetails(type=error, loc=(key,), input=None)
 
 
+class Address(Document):
+    email: Email
+
+
 def validate(model: type[M], data: Any) -> M:
     try:
         return model.model_validate(data)

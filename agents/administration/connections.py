@@ -1,16 +1,23 @@
+import time
 from collections.abc import Iterator
 
 from django.db.models import QuerySet
 from django.utils import timezone
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from agents import eventloop
 from agents.administration.secrets import SecretValue
-from agents.providers import scripted
+from agents.engine.events import Message
+from agents.engine.results import ModelError
+from agents.engine.state import State
+from agents.providers import calling, scripted
 from agents.providers.catalogue import DEFAULT_BASE_URLS, Provider
 from agents.providers.prices import Rates
+from agents.spec.capsule import CapsuleSpec, ModelChoice
 from agents.spec.script import Script
 from ledger.writing import administering, record
 from tenants import vault
+from tenants.database import release_connection
 from tenants.destinations import Url, origin_of
 from tenants.errors import Fault, Invalid, NotFound
 from tenants.ids import new_id
@@ -18,6 +25,8 @@ from tenants.models import Connection
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Label, Name
+
+TEST_SECONDS = 30
 
 
 class NewConnection(Document):
@@ -27,6 +36,16 @@ class NewConnection(Document):
     api_key: SecretValue | None = Field(None, repr=False, description="Needed again whenever `base_url` changes.")
     script: Script = Field((), max_length=1000, description="For `scripted`: what it answers at each step.")
     prices: dict[Label, Rates] = Field({}, max_length=1000, description="By model name, in place of published prices.")
+
+
+class TestRequest(Document):
+    model: Label
+
+
+class TestResult(BaseModel):
+    ok: bool
+    detail: str
+    duration_ms: int
 
 
 def visible_connections(*, by: Principal) -> QuerySet[Connection]:
@@ -62,13 +81,35 @@ def put_connection(request: NewConnection, *, by: Principal) -> Connection:
 def delete_connection(name: str, *, by: Principal) -> None:
     by.require(Permission.ADMINISTER)
     with administering():
-        connection = Connection.objects.filter(name=name).first()
-        if connection is None:
-            raise NotFound(f"There is no connection '{name}'.")
+        connection = _named(name)
         record("connection.deleted", connection.id, by=by, config={"name": name})
         connection.delete()
         if connection.secret:
             connection.secret.delete()
+
+
+def try_connection(name: str, request: TestRequest, *, by: Principal) -> TestResult:
+    """One short model call, outside any run or budget."""
+    by.require(Permission.ADMINISTER)
+    with administering():
+        record("connection.tested", _named(name).id, by=by, config={"name": name, "model": request.model})
+    capsule = CapsuleSpec(name="test", model=ModelChoice(connection=name, name=request.model))
+    began = time.monotonic()
+    outcome = calling.prepare(by.tenant, capsule, State(input=(Message(role="user", content="Say OK."),)), 16)
+    if callable(outcome):
+        release_connection()
+        began = time.monotonic()
+        outcome = eventloop.submit(outcome(TEST_SECONDS)).result()
+    failed = outcome.detail if isinstance(outcome, ModelError) else None
+    took = round((time.monotonic() - began) * 1000)
+    return TestResult(ok=not failed, detail=failed or f"{request.model} answered.", duration_ms=took)
+
+
+def _named(name: str) -> Connection:
+    connection = Connection.objects.filter(name=name).first()
+    if connection is None:
+        raise NotFound(f"There is no connection '{name}'.")
+    return connection
 
 
 def _address(provider: str, base_url: str | None) -> str:

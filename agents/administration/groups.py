@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group as People
 from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
+from agents import live
 from ledger.writing import administering, record
 from tenants.errors import Fault, Invalid, NotFound, suggestion
 from tenants.ids import new_id
@@ -60,6 +61,7 @@ def put_group(request: NewGroup, *, by: Principal) -> GroupRecord:
         users = sorted({known[email] for email in request.members})
         group.people.user_set.set(User.objects.filter(id__in=users))
         record("group.stored", group.id, by=by, config={"name": group.name}, users=users)
+        live.rights_changed()
     return records(Group.objects.filter(id=group.id))[0]
 
 
@@ -72,3 +74,4 @@ def delete_group(name: str, *, by: Principal) -> None:
         record("group.deleted", group.id, by=by, config={"name": name})
         group.delete()
         group.people.delete()
+        live.rights_changed()

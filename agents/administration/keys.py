@@ -2,6 +2,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import Field
 
+from agents import live
 from ledger.envelope import timestamp
 from ledger.writing import administering, record
 from tenants.errors import Fault, Forbidden, Invalid, NotFound
@@ -66,6 +67,7 @@ def revoke(key: ApiKey, by: Principal) -> None:
     key.revoked_at = timezone.now()
     key.save(update_fields=["revoked_at"])
     record("key.revoked", key.id, by=by)
+    live.rights_changed()
 
 
 def _create(request: NewKey, user_id: str | None, by: Principal) -> tuple[ApiKey, str]:

@@ -1,15 +1,19 @@
-from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
+from pydantic import Field
 
-from agents.administration import keys
+from agents import live
+from agents.administration import channels, keys
 from agents.models import MemberGrant
 from approvals.models import Delivery
 from approvals.notifications import outbox
+from approvals.notifications.messages import Notice
 from ledger.writing import administering, record
+from tenants import signin
+from tenants.database import database_now
 from tenants.errors import Conflict, NotFound
 from tenants.ids import new_id
-from tenants.models import ApiKey, Group, Member, User
-from tenants.principals import Principal
+from tenants.models import ApiKey, Group, Member
+from tenants.principals import Principal, actor_names
 from tenants.roles import Permission, Role
 from tenants.validation import Document, Email
 
@@ -20,6 +24,7 @@ class RoleChange(Document):
 
 class NewMember(RoleChange):
     email: Email
+    invite: bool = Field(False, description="Email them how to sign in.")
 
 
 def visible_members(*, by: Principal) -> QuerySet[Member]:
@@ -30,13 +35,27 @@ def visible_members(*, by: Principal) -> QuerySet[Member]:
 def add_member(request: NewMember, *, by: Principal) -> Member:
     _may_manage(request.role, by)
     with administering():
-        fresh = {"id": new_id("usr"), "password": make_password(None)}
-        user, _ = User.objects.get_or_create(email=request.email, defaults=fresh)
+        user = signin.person_with(request.email)
         if Member.objects.filter(user=user).exists():
             raise Conflict(f"{user.email} is already a member. Change their role instead.", code="already_member")
         member = Member.objects.create(id=new_id("mem"), user=user, role=request.role.value)
         record("member.added", member.id, by=by, config={"email": user.email}, user=user.id, role=member.role)
+        if request.invite:
+            invite(member.id, by=by)
     return member
+
+
+def invite(member_id: str, *, by: Principal) -> None:
+    """The link signs in as them, so it goes to their address and to nobody else."""
+    with administering():
+        member = _manageable(member_id, by)
+        channels.require_mail()
+        slug, inviter = by.tenant.slug, actor_names([by.actor])[by.actor]
+        lines = [f"{inviter} added you to {slug} as {member.role}."]
+        notice = Notice(headline=f"Join {slug} on Controlplane", lines=lines, link=signin.invitation_link(member.user))
+        about = {"event": "member.invited", "subject": member.id, "person": member.user_id}
+        outbox.enqueue(notice.mail([member.user.email]), **about, at=database_now(), channel=None)
+        record("member.invited", member.id, by=by, user=member.user_id)
 
 
 def change_role(member_id: str, role: Role, *, by: Principal) -> Member:
@@ -48,6 +67,7 @@ def change_role(member_id: str, role: Role, *, by: Principal) -> Member:
             member.role = role.value
             member.save(update_fields=["role"])
             record("member.role_changed", member.id, by=by, user=member.user_id, role=member.role)
+            live.rights_changed()
     return member
 
 
@@ -62,6 +82,7 @@ def remove_member(member_id: str, *, by: Principal) -> None:
         outbox.cancel(Delivery.objects.filter(person=member.user_id))
         record("member.removed", member.id, by=by, user=member.user_id)
         member.delete()
+        live.rights_changed()
 
 
 def _manageable(member_id: str, by: Principal) -> Member:

@@ -1,21 +1,31 @@
 """What the operator does to tenants."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from allauth.mfa.models import Authenticator
+from django.conf import settings
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from pydantic import AfterValidator
 
+from agents import live
 from agents.administration import channels, keys, members
+from agents.models import Run
 from ledger.writing import administering, record
 from tenants import principals, signin
+from tenants.database import database_now
 from tenants.destinations import Destination
-from tenants.errors import Conflict, Fault, Invalid
+from tenants.errors import Conflict, Fault, Forbidden, Invalid
 from tenants.ids import new_id
-from tenants.models import Tenant
+from tenants.models import Tenant, User
+from tenants.principals import OPERATOR, Principal
 from tenants.roles import Role
 from tenants.scope import tenant_scope
 from tenants.validation import Document, Email, Name
+
+SUSPENSION = "suspension"
+"""In place of a stop's id."""
 
 
 class NewTenant(Document):
@@ -25,17 +35,64 @@ class NewTenant(Document):
 
 @transaction.atomic
 def create_tenant(request: NewTenant) -> tuple[Tenant, str]:
-    """The tenant, and its owner's API key."""
+    """From the command line: the tenant, and its owner's API key."""
+    by = _found(request, OPERATOR, invite=False)
+    with tenant_scope(by.tenant.id):
+        return by.tenant, keys.create_key_for(request.owner, keys.NewKey(name="owner", role=Role.OWNER), by=by)
+
+
+@transaction.atomic
+def create_tenant_as(person: User, request: NewTenant) -> Tenant:
+    """In the browser. It gives no key or link, since either would act as the owner."""
+    own = request.owner == person.email
+    if not (own and settings.OPEN_SIGNUP):
+        _require_operator(person)
+    return _found(request, person.id, invite=settings.EMAIL_ENABLED and not own).tenant
+
+
+def all_tenants(person: User) -> QuerySet[Tenant]:
+    _require_operator(person)
+    return Tenant.objects.order_by("slug")
+
+
+def set_operator(email: str, *, is_operator: bool) -> None:
+    person = signin.person_with(email) if is_operator else signin.user_at(email)
+    User.objects.filter(id=person.id).update(is_operator=is_operator)
+
+
+def set_suspended(slug: str, *, suspended: bool, person: User | None = None) -> None:
+    """Nobody gets in, and runs wait as under an emergency stop. With no `person`, it is the command line's act."""
+    if person:
+        _require_operator(person)
+    by = _acting(slug, person.id if person else OPERATOR)
+    with tenant_scope(by.tenant.id), administering() as tenant:
+        if bool(tenant.suspended_at) != suspended:
+            Tenant.objects.filter(id=tenant.id).update(suspended_at=database_now() if suspended else None)
+            record("tenant.suspended" if suspended else "tenant.resumed", tenant.id, by=by)
+            Run.objects.filter(paused_by=SUSPENSION, leased=False).update(due_at=database_now())
+            live.rights_changed()
+
+
+def _require_operator(person: User) -> None:
+    if not person.is_operator:
+        raise Forbidden("This is for operators. The server's command line makes one with `controlplane operator add`.")
+
+
+def _acting(slug: str, actor: str) -> Principal:
+    return replace(principals.operator(slug), actor=actor, via=None if actor == OPERATOR else "session")
+
+
+def _found(request: NewTenant, actor: str, *, invite: bool) -> Principal:
     try:
         tenant = Tenant.objects.create(id=new_id("ten"), slug=request.slug)
     except IntegrityError:
         raise Conflict(f"There is already a tenant '{request.slug}'.") from None
-    by = principals.operator(tenant.slug)
+    by = _acting(tenant.slug, actor)
     with tenant_scope(tenant.id), administering():
         record("tenant.created", tenant.id, by=by, config={"slug": tenant.slug})
         channels.open_callbacks()
-        members.add_member(members.NewMember(email=request.owner, role=Role.OWNER), by=by)
-        return tenant, keys.create_key_for(request.owner, keys.NewKey(name="owner", role=Role.OWNER), by=by)
+        members.add_member(members.NewMember(email=request.owner, role=Role.OWNER, invite=invite), by=by)
+    return by
 
 
 def set_allowed(slug: str, destination: str, *, allowed: bool) -> list[str]:
@@ -64,3 +121,4 @@ def reset_second_factor(email: str) -> None:
     for slug, member in principals.memberships(user.id).items():
         with tenant_scope(member.tenant_id), administering():
             record("member.second_factor_reset", member.id, by=principals.operator(slug), user=user.id)
+            live.rights_changed()

@@ -7,6 +7,7 @@ from typing import Any, Self
 from django.contrib.auth.models import Permission as GuardianPermission
 from pydantic import Field, model_validator
 
+from agents import live
 from agents.capsules import rights
 from agents.capsules.rights import GRANTED, Right
 from agents.capsules.versions import get_capsule
@@ -78,6 +79,7 @@ def set_grants(name: str, request: Grants, *, by: Principal) -> Grants:
         capsule.save(update_fields=["access"])
         config = request.model_dump(mode="json", include={"grants"}, exclude_none=True)
         record("capsule.grants_set", capsule.id, by=by, config=config, capsule=name, restricted=request.restricted)
+        live.rights_changed()
     return grants_of(name, by=by)
 
 

@@ -1,8 +1,8 @@
 """Finding capsules and their versions."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from django.db.models import QuerySet
@@ -16,6 +16,9 @@ from ledger.envelope import NewerFormat
 from tenants.errors import Conflict, NotFound, suggestion
 from tenants.principals import Principal
 from tenants.roles import Permission
+
+_SPECS: dict[str, CapsuleSpec] = {}
+_MOST_KEPT = 256
 
 
 class VersionSummary(BaseModel):
@@ -88,15 +91,24 @@ def detail(name: str, number: int | None = None, *, by: Principal) -> VersionDet
 
 
 def active_specs() -> list[CapsuleSpec]:
-    return [spec_of(id) for id in Capsule.objects.exclude(active=None).values_list("active", flat=True)]
+    return list(specs_of(Capsule.objects.exclude(active=None).values_list("active", flat=True)).values())
 
 
-@lru_cache(maxsize=256)
 def spec_of(version_id: str) -> CapsuleSpec:
-    version = CapsuleVersion.objects.get(id=version_id)
-    if version.format > FORMAT:
-        raise NewerFormat(f"This capsule version (format {version.format})")
-    return CapsuleSpec.model_validate(json.loads(version.document))
+    return specs_of([version_id])[version_id]
+
+
+def specs_of(version_ids: Iterable[str]) -> dict[str, CapsuleSpec]:
+    """In one query at most. A version never changes, so the process keeps those that it has read."""
+    wanted = {id: _SPECS.get(id) for id in version_ids}
+    found = {id: spec for id, spec in wanted.items() if spec}
+    if len(_SPECS) > _MOST_KEPT:
+        _SPECS.clear()
+    for version in CapsuleVersion.objects.filter(id__in=wanted.keys() - found) if len(found) < len(wanted) else ():
+        if version.format > FORMAT:
+            raise NewerFormat(f"This capsule version (format {version.format})")
+        found[version.id] = _SPECS[version.id] = CapsuleSpec.model_validate(json.loads(version.document))
+    return found
 
 
 def facts_of(version: CapsuleVersion) -> dict[str, Any]:

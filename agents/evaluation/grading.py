@@ -98,6 +98,8 @@ def _objections(judge: Run | None) -> list[str]:
 
 def _close_if_done(evaluation: Evaluation) -> None:
     results = list(evaluation.trials.values_list("status", flat=True))
+    topics = (evaluation.id, evaluation.tenant_id)
+    transaction.on_commit(partial(live.announce, *topics, about=evaluation.version.capsule_id))
     if Result.RUNNING in results:
         return
     passed = results.count(Result.PASSED)
@@ -111,5 +113,3 @@ def _close_if_done(evaluation: Evaluation) -> None:
         "cases": len(results),
     }
     record("evaluation.finished", evaluation.id, by=principals.system(evaluation.tenant), **facts)
-    topics = (evaluation.id, evaluation.tenant_id)
-    transaction.on_commit(partial(live.announce, *topics, about=evaluation.version.capsule_id))

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 
-from django.db.models import QuerySet
+from django.db.models import FloatField, Q, QuerySet, Window
+from django.db.models.functions import Cast, RowNumber
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
@@ -64,6 +67,22 @@ def buckets(budget: Budget, day: date | None, *, by: Principal) -> QuerySet[Buck
     by.require(Permission.AUDIT)
     spec = describe(budget)
     return budget.buckets.filter(period=spec.period_with(day) if day else spec.period_of(timezone.now()))
+
+
+def with_fullest(most: int, *, by: Principal) -> list[tuple[BudgetRecord, list[BucketRecord]]]:
+    """Each budget with the fullest counts of its current period. Only auditors are told whose they are."""
+    records = [describe(row) for row in visible_budgets(by=by).order_by("name")]
+    now, used = timezone.now(), Cast("spent", FloatField()) + Cast("reserved", FloatField())
+    current = reduce(or_, (Q(budget=r.id, period=r.period_of(now)) for r in records), Q(id=None))
+    ranked = Bucket.objects.filter(current).annotate(
+        rank=Window(RowNumber(), partition_by="budget", order_by=used.desc())
+    )
+    fullest = sorted(ranked.filter(rank__lte=most), key=lambda bucket: bucket.rank)
+    nameless = {} if by.may(Permission.AUDIT) else dict.fromkeys(("capsule", "user", "group"))
+    return [
+        (r, [describe_bucket(b, r.limit).model_copy(update=nameless) for b in fullest if b.budget_id == r.id])
+        for r in records
+    ]
 
 
 def describe_bucket(bucket: Bucket, limit: Decimal) -> BucketRecord:

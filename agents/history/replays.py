@@ -133,7 +133,7 @@ class _Past:
             policy_version=number or None,
             starter=Party(self._run.started_by, role, self._email, frozenset(groups)),
             run_context=self._request.context or {},
-            checks_signatures=self._capsule is versions.spec_of(self._run.version_id),
+            checks_signatures=self._request.version in (None, self._run.version.number),
             stops=self._stops,
         )
         return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str)

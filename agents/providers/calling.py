@@ -1,9 +1,10 @@
 """Preparing one model call: the database work here, the request in the coroutine that is returned."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 from agents.engine.results import ModelError, ModelReply
 from agents.engine.state import State
@@ -13,13 +14,20 @@ from agents.spec.capsule import CapsuleSpec
 from tenants import vault
 from tenants.models import Connection, Tenant
 
-ModelCall = Callable[[float], Awaitable[ModelReply | ModelError]]
+ModelCall = Callable[[float], Coroutine[Any, Any, ModelReply | ModelError]]
 
 
 def prepare(
-    tenant: Tenant, capsule: CapsuleSpec, state: State, max_tokens: int | None
+    tenant: Tenant,
+    capsule: CapsuleSpec,
+    state: State,
+    max_tokens: int | None,
+    on_text: Callable[[str], None] | None = None,
 ) -> ModelCall | ModelReply | ModelError:
-    """A function to call with the seconds allowed, or the outcome when no request is needed."""
+    """A function to call with the seconds allowed, or the outcome when no request is needed.
+
+    `on_text` is given the reply's text so far, now and then while it streams.
+    """
     assert capsule.model is not None
     connection = Connection.objects.select_related("secret").filter(name=capsule.model.connection).first()
     if connection is None:
@@ -34,6 +42,6 @@ def prepare(
     # The SDKs take seconds to import, which only a process that calls a model should pay.
     remote = import_module("agents.providers.remote")
     price = prices.find(connection, capsule.model.name)
-    endpoint = remote.Endpoint(tenant, connection.provider, base_url, api_key, price)
+    endpoint = remote.Endpoint(tenant, connection.provider, base_url, api_key, price, on_text)
     settings = {"temperature": capsule.model.temperature, "max_tokens": max_tokens}
     return partial(remote.request, endpoint, capsule, state, {k: v for k, v in settings.items() if v is not None})

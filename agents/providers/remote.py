@@ -1,6 +1,7 @@
 """One request to a hosted or local model, through pydantic-ai's model layer."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import httpx2
 from pydantic_ai import direct
 from pydantic_ai.exceptions import ContentFilterError, ModelQuotaExceededError, UserError
 from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
 from agents.engine.results import Ask, ModelError, ModelReply
@@ -32,6 +33,7 @@ class Endpoint:
     base_url: str
     api_key: str | None = field(repr=False)
     price: Price | None
+    on_text: Callable[[str], None] | None
 
 
 async def request(
@@ -45,7 +47,7 @@ async def request(
             model = clients.build(
                 endpoint.provider, capsule.model.name, endpoint.base_url, endpoint.api_key, http, seconds
             )
-            response = await _ask(model, capsule, state, settings)
+            response = await _ask(model, capsule, state, settings, _Preview(endpoint.on_text, scrub))
         reply = transcript.from_response(response, endpoint.provider, scrub)
         if refusal := _refusal(response) or _oversize(reply):
             return replace(refusal, may_have_cost=True)
@@ -58,7 +60,26 @@ async def request(
         return _classify(error, scrub)
 
 
-async def _ask(model: Model, capsule: CapsuleSpec, state: State, settings: dict[str, Any]) -> ModelResponse:
+class _Preview:
+    """Hands on a streaming reply's text, at most ten times a second."""
+
+    def __init__(self, on_text: Callable[[str], None] | None, scrub: Scrubber) -> None:
+        self._on_text, self._scrub, self._due = on_text, scrub, False
+
+    def grew(self, stream: StreamedResponse) -> None:
+        if self._on_text and not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_later(0.1, self._show, stream, self._on_text)
+
+    def _show(self, stream: StreamedResponse, on_text: Callable[[str], None]) -> None:
+        self._due = False
+        if text := stream.get().text:
+            on_text(self._scrub.text(text))
+
+
+async def _ask(
+    model: Model, capsule: CapsuleSpec, state: State, settings: dict[str, Any], preview: _Preview
+) -> ModelResponse:
     assert capsule.model is not None
     # Strict mode would rewrite the author's schemas; the gate checks arguments anyway.
     tools = [
@@ -77,7 +98,7 @@ async def _ask(model: Model, capsule: CapsuleSpec, state: State, settings: dict[
         return await direct.model_request(model, messages, **options)
     async with direct.model_request_stream(model, messages, **options) as stream:
         async for _ in stream:
-            pass
+            preview.grew(stream)
         return stream.get()
 
 

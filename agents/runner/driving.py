@@ -4,14 +4,16 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 
-from agents import eventloop
+from agents import eventloop, live
 from agents.engine import events as e
 from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
@@ -109,7 +111,9 @@ def _perform(lease: Lease, intent: Intent) -> Performed:
     action = intent.action
     prepared: Any
     if isinstance(action, AskModel):
-        prepared = calling.prepare(lease.tenant, intent.context.capsule, intent.state, action.max_tokens)
+        prepared = calling.prepare(
+            lease.tenant, intent.context.capsule, intent.state, action.max_tokens, _preview(intent)
+        )
     else:
         prepared = http.prepare(
             lease.tenant,
@@ -127,3 +131,10 @@ def _perform(lease: Lease, intent: Intent) -> Performed:
         call.cancel()
     outcome = Aborted() if call.cancelled() else call.result()
     return Performed(intent, outcome, math.ceil((time.monotonic() - began) * 1000))
+
+
+def _preview(intent: Intent) -> Callable[[str], None] | None:
+    """Under a guardrail on the output, nobody may read it before that has."""
+    guardrails = (*intent.context.capsule.guardrails, *intent.context.standing.policy.guardrails)
+    screened = any("output" in guardrail.at for guardrail in guardrails)
+    return None if screened else partial(live.preview, intent.context.run, intent.state.seq)

@@ -22,6 +22,13 @@ def visible_approvals(*, by: Principal) -> QuerySet[Approval]:
     return Approval.objects.filter(_visible(by, "call__run__"))
 
 
+def search_runs(text: str, *, by: Principal) -> QuerySet[Run]:
+    """By id; and by title or user where the principal may read those."""
+    content = Q(title__icontains=text) | Q(user__icontains=text)
+    readable = rights.reach(by).where("capsule", Permission.READ_RUNS) | Q(**_own(by))
+    return visible_runs(by=by).filter(Q(id__startswith=text) | (content & readable))
+
+
 def get_run(run_id: str, *, by: Principal) -> Run:
     run = visible_runs(by=by).filter(id=run_id).first()
     if run is None:

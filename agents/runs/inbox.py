@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from agents.capsules.versions import spec_of
@@ -13,8 +14,8 @@ from agents.models import Call
 from agents.runs import access, records
 from agents.spec.tools import Risk
 from approvals.models import Approval, ApprovalStatus, Vote
-from approvals.quorum import Decision, Requirement
-from approvals.voting import current_votes
+from approvals.quorum import Decision, Party, Question, Requirement
+from approvals.voting import current_votes, party_of
 from ledger import reading
 from tenants import masking
 from tenants.principals import Principal, actor_names
@@ -55,6 +56,7 @@ class ApprovalRecord(BaseModel):
     four_eyes: bool
     requirements: list[Requirement] | None = Field(description="All of them must be met.")
     votes: list[VoteRecord] = Field(description="Those on this revision.")
+    obstacle: str | None = Field(description="Why you cannot vote on it while it is pending, if you cannot.")
     revision: int
     created_at: datetime
     expires_at: datetime | None
@@ -92,7 +94,11 @@ def approvals(rows: QuerySet[Approval], *, by: Principal) -> list[ApprovalRecord
         {approval.call.run.started_by for approval in found}
         | {vote.actor for approval in found for vote in approval.votes.all()}
     )
-    return [_approval(a, calls[a.id], names if access.may_read(a.call.run, by=by) else None) for a in found]
+    party = party_of(by)
+    return [
+        _approval(a, calls[a.id], names if access.may_read(a.call.run, by=by) else None, _obstacle(a, party, by))
+        for a in found
+    ]
 
 
 def approval(approval_id: str, *, by: Principal) -> ApprovalDetail:
@@ -107,7 +113,25 @@ def approval(approval_id: str, *, by: Principal) -> ApprovalDetail:
     return ApprovalDetail(**dict(record), input=messages, model_read=earlier)
 
 
-def _approval(approval: Any, call: records.CallRecord, names: dict[str, str] | None) -> ApprovalRecord:
+def _obstacle(approval: Approval, party: Party, by: Principal) -> str | None:
+    """For showing. The vote itself is checked against the log."""
+    run = approval.call.run
+    if approval.status != ApprovalStatus.PENDING:
+        return None
+    if not access.may_decide(run, by=by):
+        return "Your role does not decide this capsule's requests."
+    if any(vote.actor == by.actor for vote in current_votes(approval)):
+        return "You have voted. It needs others too."
+    involved = {run.started_by, by.actor if run.user.strip().lower() == party.email else run.user}
+    obstacles = Question(approval.needs, involved, (timezone.now() - approval.created_at).total_seconds()).obstacles(
+        party
+    )
+    return obstacles[0] if all(obstacles) else None
+
+
+def _approval(
+    approval: Any, call: records.CallRecord, names: dict[str, str] | None, obstacle: str | None
+) -> ApprovalRecord:
     """`names` is None for a principal who may not read the run's content."""
     run = approval.call.run
     spec = spec_of(run.version_id)
@@ -132,6 +156,7 @@ def _approval(approval: Any, call: records.CallRecord, names: dict[str, str] | N
         four_eyes=any(requirement.four_eyes for requirement in approval.needs),
         requirements=approval.needs if names else None,
         votes=[_vote(vote, names) for vote in current_votes(approval)],
+        obstacle=obstacle,
         revision=approval.revision,
         created_at=approval.created_at,
         expires_at=approval.expires_at,

@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet, Value
 from pydantic import BaseModel, Field
 
-from agents.capsules.versions import spec_of
+from agents.capsules.versions import spec_of, specs_of
 from agents.engine.calls import CallState
 from agents.engine.state import RunStatus
 from agents.engine.state import Usage as Totals
@@ -120,6 +120,7 @@ def calls(rows: QuerySet[Call], *, by: Principal) -> list[CallRecord]:
         judged=reading.payload_at("run", "verdict_seq"),
         ended=reading.payload_at("run", "outcome_seq"),
     )
+    specs_of({call.run.version_id for call in found})
     return [_call(c, _opened(c.run, by, c.requested, c.judged, c.ended), _opened(c.run, by, c.edited)) for c in found]
 
 

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from agents import inforce
+from agents.administration.tenancy import SUSPENSION
 from agents.capsules import rights
 from agents.engine import events as e
 from agents.engine.calls import NO_EFFECT, Call, CallState, Review
@@ -36,6 +37,7 @@ class Standing:
         in_force = inforce.of(run.tenant)
         self.policy, self.policy_version = in_force.policy, in_force.policy_version
         self.stops = {stop.id: stop.tool or None for stop in in_force.stops if stop.capsule in ("", capsule.name)}
+        self.stops |= {SUSPENSION: None} if run.tenant.suspended_at else {}
         self._account = Account(run, capsule.name, in_force.budgets_of(capsule.name), now)
         self._affordable: dict[str, list[Claim]] = {}
 

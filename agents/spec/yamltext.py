@@ -1,13 +1,17 @@
-"""Reading YAML 1.2 as JSON data, within limits, remembering the line of each field."""
+"""Reading YAML 1.2 as JSON data, within limits, remembering the line of each field; and writing it."""
 
+import io
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from tenants import jsontext
 from tenants.errors import Fault, Invalid, pointer
@@ -57,6 +61,35 @@ def load(raw: bytes) -> Source:
         raise Invalid(Fault("", f"Expected one YAML document, and found {len(documents)}."))
     reader = _Reader(yaml)
     return Source(reader.read(documents[0], ()), reader.lines)
+
+
+def dump(data: Any) -> str:
+    """For people to edit: `load` reads it back as the same data."""
+    yaml, text = YAML(pure=True), io.StringIO()
+    yaml.width = 2**20
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(_styled(data), text)
+    return text.getvalue()
+
+
+def _styled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key if key.isprintable() else DoubleQuotedScalarString(key): _styled(item) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        items = CommentedSeq(map(_styled, value))
+        if all(isinstance(item, str) and re.fullmatch(r"[\w*-]{1,64}", item) for item in value):
+            items.fa.set_flow_style()
+        return items
+    return _styled_text(value) if isinstance(value, str) else value
+
+
+def _styled_text(text: str) -> Any:
+    lines = text.removesuffix("\n").split("\n")
+    if "\n" in text and text[0] not in " \n" and lines[-1] and all(line.isprintable() for line in lines):
+        return LiteralScalarString(text)
+    return text if text.isprintable() else DoubleQuotedScalarString(text)
 
 
 class _Reader:

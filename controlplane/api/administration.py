@@ -6,7 +6,7 @@ from pydantic import AliasPath, BaseModel, Field
 
 from agents.administration import connections, groups, keys, members, secrets
 from agents.providers.prices import Rates
-from controlplane.api.base import TenantView, operation
+from controlplane.api.base import NoFields, TenantView, operation
 from controlplane.api.paging import Page, PageQuery, each, page, page_of
 from tenants.roles import Role
 
@@ -75,6 +75,13 @@ class OneMember(TenantView):
     def delete(self, member: str) -> None:
         """Remove a member, and revoke the keys that act as them."""
         members.remove_member(member, by=self.by)
+
+
+class MemberInvitation(TenantView):
+    @operation("members_invite", {204: None})
+    def post(self, member: str, body: NoFields) -> None:
+        """Email a member how to sign in."""
+        members.invite(member, by=self.by)
 
 
 class Groups(TenantView):
@@ -152,3 +159,10 @@ class OneConnection(TenantView):
     def delete(self, name: str) -> None:
         """Delete a model connection and its key."""
         connections.delete_connection(name, by=self.by)
+
+
+class ConnectionTest(TenantView):
+    @operation("connections_test", {200: connections.TestResult})
+    def post(self, name: str, body: connections.TestRequest) -> connections.TestResult:
+        """Ask a model for a few tokens through a connection."""
+        return connections.try_connection(name, body, by=self.by)

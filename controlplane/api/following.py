@@ -14,7 +14,7 @@ from agents.runs import access, records
 from agents.runs.records import EventRecord
 from tenants.errors import Problem
 from tenants.principals import Principal
-from tenants.scope import tenant_scope
+from tenants.scope import current_tenant_id, tenant_scope
 
 # How long a reader trusts the signals before it looks for itself.
 WAIT_POLL_SECONDS = 2
@@ -40,11 +40,13 @@ async def _wait(topic: str, check: Callable[[], bool], until: float) -> None:
 
 def event_stream(run_id: str, after: int, authenticate: Callable[[], Principal]) -> StreamingHttpResponse:
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(_stream(run_id, after, authenticate), "text/event-stream", headers=headers)
+    return StreamingHttpResponse(
+        _stream(run_id, current_tenant_id(), after, authenticate), "text/event-stream", headers=headers
+    )
 
 
-async def _stream(run_id: str, after: int, authenticate: Callable[[], Principal]) -> AsyncIterator[str]:
-    async with live.subscribe(run_id) as subscription:
+async def _stream(run_id: str, tenant_id: str, after: int, authenticate: Callable[[], Principal]) -> AsyncIterator[str]:
+    async with live.subscribe(run_id, live.rights_topic(tenant_id)) as subscription:
         yield ": open\n\n"
         while True:
             events, finished = await _catch_up(run_id, after, authenticate)

@@ -11,7 +11,7 @@ from rest_framework.exceptions import APIException
 
 from ledger.envelope import NewerFormat
 from tenants import jsontext
-from tenants.errors import Conflict, Invalid, Problem
+from tenants.errors import Conflict, Invalid, Problem, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +21,6 @@ MEDIA_TYPE = "application/problem+json"
 class ServerError(Problem):
     status = 500
     code = "server_error"
-
-
-class Unavailable(Problem):
-    status = 503
-    code = "unavailable"
 
 
 class FieldError(BaseModel):

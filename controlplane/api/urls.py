@@ -79,6 +79,7 @@ _tenant_routes = [
     path("holds/<slug:hold>", erasure.OneHold.as_view()),
     path("members", administration.Members.as_view()),
     path("members/<slug:member>", administration.OneMember.as_view()),
+    path("members/<slug:member>/invitation", administration.MemberInvitation.as_view()),
     path("groups", administration.Groups.as_view()),
     path("groups/<slug:name>", administration.OneGroup.as_view()),
     path("keys", administration.Keys.as_view()),
@@ -87,6 +88,7 @@ _tenant_routes = [
     path("secrets/<slug:name>", administration.OneSecret.as_view()),
     path("connections", administration.Connections.as_view()),
     path("connections/<slug:name>", administration.OneConnection.as_view()),
+    path("connections/<slug:name>/test", administration.ConnectionTest.as_view()),
 ]
 
 _docs_page = SpectacularSwaggerSplitView.as_view(url_name="openapi")

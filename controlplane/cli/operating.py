@@ -18,6 +18,8 @@ tenant = typer.Typer(help="Make tenants, and say what they may reach.", no_args_
 member = typer.Typer(help="Add people, and let them sign in.", no_args_is_help=True)
 key = typer.Typer(help="Make API keys.", no_args_is_help=True)
 ledger = typer.Typer(help="Look after tenants' ledgers.", no_args_is_help=True)
+operator = typer.Typer(help="Say who may create and suspend tenants in the browser.", no_args_is_help=True)
+app.add_typer(operator, name="operator")
 app.add_typer(ledger, name="ledger")
 app.add_typer(tenant, name="tenant")
 app.add_typer(member, name="member")
@@ -64,6 +66,40 @@ def allow(slug: Slug, destination: Place) -> None:
 def disallow(slug: Slug, destination: Place) -> None:
     """Take back what `allow` gave."""
     _set_allowed(slug, destination, allowed=False)
+
+
+@tenant.command()
+def suspend(slug: Slug) -> None:
+    """Shut everyone out of a tenant, and hold its runs."""
+    _set_suspended(slug, suspended=True)
+
+
+@tenant.command()
+def resume(slug: Slug) -> None:
+    """End a suspension."""
+    _set_suspended(slug, suspended=False)
+
+
+@operator.command("add")
+def add_operator(email: str) -> None:
+    """Make someone an operator, and print their sign-in link."""
+    start_django()
+    from agents.administration import tenancy
+    from tenants import signin
+    from tenants.validation import Address, validate
+
+    tenancy.set_operator(validate(Address, {"email": email}).email, is_operator=True)
+    print(f"{email} is an operator.\nSign-in link (works once): {signin.make_link(email)}")
+
+
+@operator.command("remove")
+def remove_operator(email: str) -> None:
+    """Take that back."""
+    start_django()
+    from agents.administration import tenancy
+
+    tenancy.set_operator(email, is_operator=False)
+    print(f"{email} is not an operator.")
 
 
 @member.command("add")
@@ -129,6 +165,14 @@ def rotate_key(
     for by in [principals.operator(slug) for slug in slugs or Tenant.objects.values_list("slug", flat=True)]:
         with tenant_scope(by.tenant.id):
             print(by.tenant.slug, sealing.rotate_key(lost=lost, by=by))
+
+
+def _set_suspended(slug: str, *, suspended: bool) -> None:
+    start_django()
+    from agents.administration import tenancy
+
+    tenancy.set_suspended(slug, suspended=suspended)
+    print(f"The tenant '{slug}' is {'suspended' if suspended else 'active'}.")
 
 
 def _set_allowed(slug: str, destination: str, *, allowed: bool) -> None:

@@ -77,6 +77,7 @@ def start(model: DemoModel, *, near_port: int) -> str:
     shop = _open_shop(near_port + 1)
     if not Tenant.objects.filter(slug=SLUG).exists():
         tenancy.create_tenant(tenancy.NewTenant(slug=SLUG, owner=OWNER))
+        tenancy.set_operator(OWNER, is_operator=True)
     for place in [shop.address, *([origin_of(model.connection.base_url)] if model.connection.base_url else [])]:
         tenancy.set_allowed(SLUG, place, allowed=True)
     by = principals.operator(SLUG)

@@ -1,30 +1,103 @@
-"""Filters for showing what users, models and tools wrote. Each returns plain text, which Django then escapes."""
+"""Filters for showing values. What users, models and tools wrote is escaped or sanitised here, or by Django after."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
+import nh3
 from django import template
+from django.utils.html import escape
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
 
+from agents.spec import yamltext
+from approvals.quorum import Requirement
+from tenants import masking
 from tenants.hidden import spell_out
 
 register = template.Library()
 
 _TONES = {
-    "good": {"completed", "approved"},
-    "warn": {"waiting_approval", "waiting_input", "needs_reconciliation", "cancel_requested", "pending", "medium"},
-    "bad": {"failed", "timed_out", "denied", "high", "critical"},
+    "good": {"completed", "approved", "approve", "allow", "passed", "delivered", "responded"},
+    "warn": {"waiting_approval", "waiting_input", "needs_reconciliation", "cancel_requested", "pending", "medium"}
+    | {"review", "unknown", "matched"},
+    "bad": {"failed", "timed_out", "denied", "deny", "high", "critical", "error"},
     "busy": {"running", "waiting_children"},
+}
+# With `image` off, one is shown as a link and never loaded.
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True}).disable("image")
+_TAGS = {
+    *[
+        "p",
+        "br",
+        "a",
+        "em",
+        "strong",
+        "s",
+        "code",
+        "pre",
+        "blockquote",
+        "ul",
+        "ol",
+        "li",
+        "hr",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+    ]
 }
 
 
 @register.filter
-def visible(text: Any) -> str:
-    return spell_out(str(text))
+def visible(text: Any) -> SafeString:
+    return mark_safe(spell_out(escape(text), "<mark>{}</mark>".format))
 
 
 @register.filter
-def pretty(value: Any) -> str:
-    return visible(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+def markdown(text: str) -> SafeString:
+    html = _MARKDOWN.render(masking.mask(text))
+    options: dict[str, Any] = {
+        "attributes": {"a": {"href"}, "ol": {"start"}},
+        "url_schemes": {"https", "http", "mailto"},
+    }
+    return mark_safe(nh3.clean(html, tags=_TAGS, link_rel="noopener noreferrer nofollow", **options))
+
+
+@register.filter
+def exact(value: Any) -> SafeString:
+    """As JSON, so that "5" and 5 look different."""
+    return visible(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+@register.filter
+def pretty(value: Any) -> SafeString:
+    shown = masking.mask(value)
+    return visible(shown) if isinstance(shown, str) else exact(shown)
+
+
+@register.filter
+def masked(value: Any) -> Any:
+    return masking.mask(value)
+
+
+@register.filter
+def pairs(mapping: dict[str, Any] | None) -> list[tuple[str, Any]]:
+    """In a template, `.items` would find an argument of that name."""
+    return list((mapping or {}).items())
+
+
+@register.filter
+def at(mapping: dict[str, Any], key: str) -> Any:
+    return mapping[key]
 
 
 @register.filter
@@ -35,6 +108,17 @@ def editable(value: Any) -> str:
 
 
 @register.filter
+def yaml(value: Any) -> str:
+    return yamltext.dump(value)
+
+
+@register.filter
+def needs(requirements: list[Requirement]) -> str:
+    """Any other requirement already takes one approver."""
+    return " ".join(f"{each}." for each in [r for r in requirements if r != Requirement()] or requirements)
+
+
+@register.filter
 def words(name: Any) -> str:
     return str(name).replace("_", " ").capitalize()
 
@@ -42,6 +126,19 @@ def words(name: Any) -> str:
 @register.filter
 def tone(name: Any) -> str:
     return next((tone for tone, names in _TONES.items() if name in names), "quiet")
+
+
+@register.filter
+def number(amount: Any) -> str:
+    return f"{Decimal(str(amount)).normalize():,f}"
+
+
+@register.filter
+def dollars(amount: Any) -> str:
+    if amount is None:
+        return "Unknown"
+    value = Decimal(str(amount))
+    return f"${value:,.2f}" if value >= 1 or not value else f"${value:.4f}"
 
 
 @register.filter

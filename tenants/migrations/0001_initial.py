@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("slug", models.CharField(max_length=64, unique=True)),
                 ("egress_allow", models.JSONField(default=list)),
+                ("suspended_at", models.DateTimeField(null=True)),
                 ("retention_days", models.FloatField(null=True)),
                 ("epoch", models.CharField(blank=True, max_length=40)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -41,6 +42,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("email", models.EmailField(max_length=254, unique=True)),
                 ("is_active", models.BooleanField(default=True)),
+                ("is_operator", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "groups",

@@ -6,10 +6,10 @@ from tests.support.programs import need
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 OFFLINE += ["--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     chromium = need("chromium")
     with sync_playwright() as playwright:
@@ -25,5 +25,6 @@ def page(browser, monkeypatch):
         opened = context.new_page()
         opened.on("pageerror", errors.append)
         opened.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        opened.on("dialog", lambda dialog: dialog.accept())
         yield opened
     assert errors == []

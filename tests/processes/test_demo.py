@@ -80,5 +80,5 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     assert Path(subprocess.check_output(where, cwd=tmp_path, text=True)).is_relative_to(venv)
     with demo(tmp_path, command=str(venv / "bin/controlplane")) as (api, guide, refunds):
         refund_order_1001(api, guide, refunds)
-        for path in ("/sign-in", "/static/frontend/app.css", "/static/django_htmx/htmx-2.min.js", "/api/docs"):
+        for path in ("/sign-in", "/static/frontend/system.css", "/static/django_htmx/htmx-2.min.js", "/api/docs"):
             assert http.get(api.url + path).status_code == 200

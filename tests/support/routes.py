@@ -29,6 +29,8 @@ BODIES = {
     "channels_store": {"name": "callbacks", "kind": "callback", "events": "run.*", "include": ["output"]},
     "deliveries_retry": {},
     "runs_replay": {},
+    "members_invite": {},
+    "connections_test": {"model": "m"},
     "policy_backtest": {"policy": {"rules": []}},
     "ledger_rotate_key": {},
     "erasures_create": {"user": "nobody", "reason": "Asked."},
@@ -105,7 +107,7 @@ def furnish(api, target):
     run = api.start()
     approval = api.approval(run)
     api.post("secrets", {"name": "spare", "value": "v", "hosts": ["shop.example"]})
-    api.post("connections", {"name": "spare", "provider": "openai", "api_key": "k"})
+    api.post("connections", {"name": "spare", "provider": "scripted", "script": [{"text": "OK"}]})
     api.post("groups", {"name": "spare"})
     api.post("budgets", BODIES["budgets_store"] | {"name": "spare"})
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})

@@ -28,6 +28,8 @@ class Answer:
     headers: dict = field(default_factory=dict)
     hold: threading.Event | None = None
     hang_up: bool = False
+    # With `hold`, this much of the body is sent first.
+    hold_after: int | None = None
 
 
 class Target(ThreadingHTTPServer):
@@ -75,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = Received(self.command, self.path, self.headers, body)
         answer = self.server.queued.pop(0) if self.server.queued else self.server.usual(request)
         self.server.received.append(request)
-        if answer.hold:
+        if answer.hold and answer.hold_after is None:
             answer.hold.wait()
         if answer.hang_up:
             return
@@ -86,7 +88,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
-            self.wfile.write(content)
+            if answer.hold_after:
+                self.wfile.write(content[: answer.hold_after])
+                answer.hold.wait()
+            self.wfile.write(content[answer.hold_after :])
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 

@@ -1,37 +1,66 @@
-// Shows times in the viewer's zone, and refreshes the page's content when the server says it changed.
+// What every page does. The pages work without it, less their live updates and shortcuts.
 
-function localiseTimes() {
-  for (const time of document.querySelectorAll("time[datetime]")) {
-    const style = "clock" in time.dataset ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" };
-    time.textContent = new Date(time.dateTime).toLocaleString(undefined, style);
+import "./editor.js";
+import "./keyboard.js";
+import "./live.js";
+import { localiseTimes } from "./times.js";
+
+function remember(name, value) {
+  document.cookie = `${name}=${value}; path=/; max-age=31536000; samesite=lax`;
+}
+
+remember("zone", Intl.DateTimeFormat().resolvedOptions().timeZone);
+if (document.body.dataset.tenant) remember("tenant", document.body.dataset.tenant);
+for (const tab of document.querySelectorAll(".tabs [aria-current]")) tab.parentElement.scrollLeft = tab.offsetLeft - 100;
+localiseTimes(document);
+setInterval(() => localiseTimes(document), 30_000);
+
+if ("posted" in document.body.dataset) {
+  // So that loading the page again does not send its form again.
+  history.replaceState(null, "", location.href);
+  document.querySelector('[aria-invalid="true"], [role="alert"][tabindex], [role="status"][tabindex]')?.focus();
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.id === "theme") {
+    const root = document.documentElement;
+    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    remember("theme", (root.dataset.theme = dark ? "light" : "dark"));
   }
-}
-
-function follow(region, delay = 500) {
-  const offline = document.getElementById("offline");
-  const socket = new WebSocket(location.origin.replace(/^http/, "ws") + region.dataset.socket);
-  socket.onmessage = () => {
-    delay = 500;
-    offline.hidden = true;
-    htmx.trigger(region, "live");
-  };
-  socket.onclose = () => {
-    setTimeout(() => {
-      offline.hidden = false;
-      follow(region, Math.min(delay * 2, 10000));
-    }, delay);
-  };
-}
-
-document.addEventListener("DOMContentLoaded", () => {
-  localiseTimes();
-  const region = document.getElementById("live");
-  if (region?.dataset.socket) follow(region);
+  if (target.dataset.copy) {
+    const field = document.getElementById(target.dataset.copy);
+    field.select();
+    navigator.clipboard?.writeText(field.value).then(() => (target.textContent = "Copied"));
+  }
+  if (target.matches(".toast button")) target.parentElement.remove();
+  if (!target.closest(".menu")) document.querySelector(".menu")?.removeAttribute("open");
 });
 
-document.addEventListener("htmx:afterSwap", localiseTimes);
-
-// A refresh that is redirected has been sent to sign in.
-document.addEventListener("htmx:beforeSwap", (event) => {
-  if (new URL(event.detail.xhr.responseURL).pathname !== location.pathname) location.reload();
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".filters select")) target.form.requestSubmit();
 });
+
+document.addEventListener(
+  "submit",
+  (event) => {
+    const form = event.target;
+    if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else if (!("download" in form.dataset)) {
+      form.ariaBusy = "true";
+    }
+  },
+  { capture: true },
+);
+
+// Coming back restores the page as it was left, in the middle of sending.
+addEventListener("pageshow", () => document.querySelectorAll("[aria-busy]").forEach((form) => (form.ariaBusy = null)));
+
+// Good news goes by itself. Warnings and errors stay until they are dismissed.
+setInterval(() => {
+  for (const toast of document.querySelectorAll("#toasts .success")) {
+    toast.dataset.since ??= Date.now();
+    if (Date.now() - toast.dataset.since > 8000) toast.remove();
+  }
+}, 1000);

@@ -1,0 +1,107 @@
+"""The list of capsules, a new one from a template, and one capsule's overview."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterator
+from importlib.resources import files
+
+from django.db.models import Count
+from django.forms import RadioSelect
+
+from agents.capsules import publishing, rights, versions
+from agents.models import TEST_KINDS, Capsule
+from agents.runs import access, records, starting
+from agents.spec import yamltext
+from frontend import forms
+from frontend.capsules.page import CapsulePage
+from frontend.forms import Form, Values
+from frontend.pages import Done, TenantPage
+from tenants.errors import Fault, Invalid
+from tenants.models import Connection
+from tenants.roles import Permission
+from tenants.validation import validate
+
+RECENT = 8
+STARTERS = {
+    "assistant": "Assistant: answers from its instructions. Add tools later.",
+    "lookup": "Look-up: reads records from your API, and can change nothing.",
+    "refunds": "Refunds: reads an order, and pays back with a person's approval.",
+}
+
+
+class Capsules(TenantPage):
+    template, section = "capsules", "Capsules"
+
+    def context(self) -> Values:
+        found = list(versions.visible_capsules(by=self.by).annotate(count=Count("versions")).order_by("name"))
+        readable = [c.active_id for c in found if c.active_id and Permission.PUBLISH in rights.reach(self.by).on(c.id)]
+        specs = versions.specs_of(readable)
+        return {"capsules": [(capsule, specs.get(capsule.active_id or "")) for capsule in found]}
+
+
+class CapsuleForm(Form):
+    starter = forms.Choice("Template", STARTERS.items(), widget=RadioSelect, initial="assistant")
+    name = forms.Line("Name", "Letters, digits, - and _. Programs start runs by it.", required=True, example="support")
+    connection = forms.Choice("Connection")
+    model = forms.Line("Model", "As the provider names it. A scripted connection takes any name.", required=True)
+    api = forms.Line("Your API's address", "For the templates that have tools.", example="https://api.example.com")
+    places = {"/model/name": "model", "/tools": "api"}
+
+
+class NewCapsule(TenantPage):
+    template, section = "capsule_new", "Capsules"
+
+    def forms(self) -> Iterator[Form]:
+        self.by.require(Permission.PUBLISH)
+        if names := list(Connection.objects.order_by("name").values_list("name", flat=True)):
+            yield self.form(CapsuleForm, "create", connection=names)
+
+    def do_create(self, values: Values) -> Done:
+        document = yamltext.load(files("frontend.capsules").joinpath("starters.yaml").read_bytes()).data[
+            values["starter"]
+        ]
+        if Capsule.objects.filter(name=values["name"]).exists():
+            raise Invalid(Fault("/name", "A capsule has this name already."))
+        if "tools" in document and "api" not in values:
+            raise Invalid(Fault("/api", "This template's tools need an address to call."))
+        for tool in document.get("tools", ()):
+            tool["url"] = values["api"].rstrip("/") + tool["url"]
+        document |= {"name": values["name"], "model": {"connection": values["connection"], "name": values["model"]}}
+        self.warn(publishing.publish(json.dumps(document).encode(), is_json=True, by=self.by).warnings)
+        return self.go(self.url("capsule", values["name"]), "The capsule is published. Give it something to do.")
+
+
+class StartForm(Form):
+    input = forms.Text("Message", required=True, rows=4)
+    user = forms.Line("End user", "Who the run is for, if anyone.")
+    title = forms.Line("Title")
+    once = forms.Hidden()
+
+
+def once_for(values: Values) -> str:
+    """An idempotency key, so that a form which is sent twice starts one run."""
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest() if values.get("once") else ""
+
+
+class Overview(CapsulePage):
+    template = "capsule"
+
+    def context(self) -> Values:
+        runs = access.visible_runs(by=self.by).filter(capsule=self.capsule).exclude(kind__in=TEST_KINDS)
+        return super().context() | {
+            "spec": self.spec if self.here.may(Permission.PUBLISH) else None,
+            "runs": records.runs(runs.order_by("-id")[:RECENT], by=self.by),
+        }
+
+    def forms(self) -> Iterator[Form]:
+        if self.here.may(Permission.START_RUNS) and self.spec.model:
+            yield self.form(StartForm, "start", {"once": secrets.token_hex(16)})
+
+    def do_start(self, values: Values) -> Done:
+        given = {name: values.get(name) for name in ("input", "user", "title")}
+        fixed = {"capsule": self.capsule.name, "version": self.version.number, "source": "dashboard"}
+        run, _ = starting.start_run(
+            validate(starting.NewRun, given | fixed), idempotency_key=once_for(values), by=self.by
+        )
+        return self.go(self.url("run", run.id))

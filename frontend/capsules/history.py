@@ -1,0 +1,31 @@
+"""A capsule's versions."""
+
+from agents.capsules import publishing, versions
+from frontend.capsules.page import AuthorsPage
+from frontend.comparing import changed_lines
+from frontend.forms import Values
+from frontend.pages import Done
+from tenants.errors import NotFound
+from tenants.principals import actor_names
+
+
+class Versions(AuthorsPage):
+    template = "capsule_versions"
+
+    def context(self) -> Values:
+        rows, older = self.paged(self.capsule.versions.defer("document"))
+        names = actor_names({version.published_by for version in rows})
+        shown = self.number("show") or self.newest
+        against = self.number("against") or shown - 1
+        old, new = (versions.detail(self.capsule.name, n, by=self.by).document if n else None for n in (against, shown))
+        return super().context() | {
+            "versions": [(version, names[version.published_by]) for version in rows],
+            "older": older,
+            "diff": {"shown": shown, "against": against, "lines": changed_lines(old, new or {})},
+        }
+
+    def press_activate(self, values: Values) -> Done:
+        if not values["number"].isdecimal() or len(values["number"]) > 9:
+            raise NotFound("There is no such version.")
+        publishing.activate(self.capsule.name, int(values["number"]), by=self.by)
+        return f"Version {values['number']} is active. Runs under way keep their own."

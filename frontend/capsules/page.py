@@ -1,0 +1,94 @@
+"""What one capsule's pages share."""
+
+import json
+from functools import cached_property
+from typing import Any
+
+from django.db import transaction
+from django.http import HttpResponse
+
+from agents.capsules import publishing, rights, versions
+from agents.models import Capsule, CapsuleVersion
+from agents.spec.capsule import CapsuleSpec
+from frontend.forms import Values
+from frontend.pages import TenantPage
+from tenants.errors import Conflict, NotFound
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+_TABS = {
+    "Edit": "capsule-edit",
+    "YAML": "capsule-yaml",
+    "Tools": "capsule-tools",
+    "Versions": "capsule-versions",
+    "Suites": "capsule-suites",
+    "Grants": "capsule-grants",
+}
+
+
+class CapsulePage(TenantPage):
+    section = "Capsules"
+
+    @cached_property
+    def capsule(self) -> Capsule:
+        return versions.get_capsule(self.kwargs["capsule"], by=self.by)
+
+    @cached_property
+    def here(self) -> Principal:
+        return rights.on(self.capsule.id, self.by)
+
+    @cached_property
+    def newest(self) -> int:
+        return self.capsule.versions.count()
+
+    def number(self, parameter: str) -> int | None:
+        given = self.request.GET.get(parameter, "")
+        if given and not (given.isdecimal() and len(given) < 10):
+            raise NotFound(f"There is no version '{given}'.")
+        return int(given) if given else None
+
+    @cached_property
+    def version(self) -> CapsuleVersion:
+        """The one in the URL, or else the active one."""
+        number = self.number("version") or (None if self.capsule.active else self.newest)
+        return versions.chosen_version(self.capsule, number)
+
+    @cached_property
+    def spec(self) -> CapsuleSpec:
+        return versions.spec_of(self.version.id)
+
+    def context(self) -> Values:
+        pages = {"Overview": "capsule"} | (_TABS if self.here.may(Permission.PUBLISH) else {})
+        return {
+            "capsule": self.capsule,
+            "version": self.version,
+            "newest": self.newest,
+            "tabs": [(label, self.url(name, self.capsule.name)) for label, name in pages.items()],
+            "can": {"edit": self.here.may(Permission.PUBLISH), "run": self.here.may(Permission.START_RUNS)},
+        }
+
+
+class AuthorsPage(CapsulePage):
+    """For those who may read and publish the capsule's document."""
+
+    def context(self) -> Values:
+        self.here.require(Permission.PUBLISH)
+        return super().context()
+
+    def publish(self, document: str | dict[str, Any]) -> HttpResponse:
+        self.here.require(Permission.PUBLISH)
+        is_json = isinstance(document, dict)
+        with transaction.atomic():
+            done = publishing.publish(
+                (json.dumps(document) if is_json else str(document)).encode(), is_json=is_json, by=self.by
+            )
+            if done.version.capsule_id != self.capsule.id:
+                raise Conflict(f"The `name` must stay '{self.capsule.name}'. For another, create a new capsule.")
+        self.warn(done.warnings)
+        active = done.version.capsule.active_id == done.version.id
+        said = (
+            f"Version {done.version.number} is published{' and active' * active}."
+            if done.created
+            else "Nothing changed."
+        )
+        return self.go(self.request.path + ("" if active else f"?version={done.version.number}"), said)

@@ -1,0 +1,91 @@
+"""Adding an HTTP tool to a capsule, and trying one."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from agents.runs import starting
+from agents.spec.tools import PLACEHOLDER, Risk
+from frontend import forms
+from frontend.capsules.browsing import once_for
+from frontend.capsules.page import AuthorsPage
+from frontend.forms import Form, Values
+from frontend.pages import Done
+from tenants.errors import Fault, Invalid, suggestion
+from tenants.validation import validate
+
+_EXAMPLES: dict[str, Any] = {"string": "", "number": 0, "integer": 0, "boolean": False}
+_EFFECTS = {"read": "It only reads", "write": "It changes something"}
+
+
+class ToolForm(Form):
+    name = forms.Line("Name", required=True, example="get_order")
+    description = forms.Line("Description", "What the model reads.", example="Read one order.")
+    method = forms.Choice("Method", ["GET", "POST", "PUT", "PATCH", "DELETE"])
+    url = forms.Line(
+        "URL", "A {name} in the path is an argument.", required=True, example="https://shop.example/orders/{id}"
+    )
+    arguments = forms.Text(
+        "Other arguments",
+        "One a line: a name, then string, number, integer or boolean.",
+        code=True,
+        example="amount: number",
+    )
+    headers = forms.Text(
+        "Headers", "One a line.", code=True, rows=2, example="Authorization: Bearer ${secrets.shop_token}"
+    )
+    effect = forms.Choice("Effect", _EFFECTS.items(), "In the default mode, a change needs a person's approval.")
+    risk = forms.Choice("Risk", get_args(Risk))
+    summary = forms.Line("Sentence for approvers", example="Refund {amount:money USD} on order {id}")
+
+
+class TryForm(Form):
+    arguments = forms.Json("Arguments", "This is a real call. Policy, budgets and approvals apply.", rows=4)
+    tool = forms.Hidden()
+    once = forms.Hidden()
+
+
+class Tools(AuthorsPage):
+    template = "capsule_tools"
+
+    def context(self) -> Values:
+        return super().context() | {"tools": [(tool, f"try-{tool.name}") for tool in self.spec.tools]}
+
+    def forms(self) -> Iterator[Form]:
+        adding = self.form(ToolForm, "add")
+        adding.places = {f"/tools/{len(self.spec.tools)}/{name}": name for name in adding.fields}
+        yield adding
+        for tool in self.spec.tools:
+            declared = tool.input_schema.get("properties", {}).items()
+            example = {n: _EXAMPLES.get(str(s.get("type"))) if isinstance(s, dict) else None for n, s in declared}
+            initial = {"arguments": json.dumps(example, indent=2), "tool": tool.name, "once": secrets.token_hex(16)}
+            yield self.form(TryForm, f"try-{tool.name}", initial)
+
+    def do_add(self, values: Values) -> Done:
+        types = dict.fromkeys(PLACEHOLDER.findall(values["url"]), "string")
+        for name, kind in _lines(values, "arguments").items():
+            if kind not in ("", *_EXAMPLES):
+                raise Invalid(Fault("/arguments", f"'{kind}' is not one of the types.{suggestion(kind, _EXAMPLES)}"))
+            types[name] = kind or "string"
+        schema = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
+        tool = {name: values.get(name) for name in ("name", "description", "method", "url", "risk", "summary")}
+        tool |= {"kind": "http", "permissions": [values["effect"]], "headers": _lines(values, "headers")}
+        tool |= {"input_schema": schema | {"required": list(types)}}
+        document = self.spec.document()
+        return self.publish(document | {"tools": [*document.get("tools", ()), tool]})
+
+    def press_remove(self, values: Values) -> Done:
+        document = self.spec.document()
+        return self.publish(document | {"tools": [t for t in document.get("tools", ()) if t["name"] != values["tool"]]})
+
+    def do_try(self, values: Values) -> Done:
+        given = {"arguments": values.get("arguments"), "version": self.version.number, "source": "dashboard"}
+        request, tool = validate(starting.DirectRun, given), values.get("tool", "")
+        run, _ = starting.start_direct(self.capsule.name, tool, request, idempotency_key=once_for(values), by=self.by)
+        return self.go(self.url("run", run.id))
+
+
+def _lines(values: Values, field: str) -> dict[str, str]:
+    parts = (line.partition(":") for line in values.get(field, "").splitlines() if line.strip())
+    return {name.strip(): value.strip() for name, _, value in parts}

@@ -1,0 +1,69 @@
+"""Erasure, retention and legal holds."""
+
+from collections.abc import Iterator
+
+from agents.evidence import erasure, holds, retention
+from frontend import forms
+from frontend.forms import Form, Values
+from frontend.pages import Done, TenantPage
+from ledger import searching
+from ledger.proofs.trust import count
+from tenants.errors import Fault, Invalid
+from tenants.validation import validate
+
+RECENT = 10
+_SCOPES = [("user", "An end user"), ("run", "A run"), ("thread", "A thread")]
+
+
+class ScopeForm(Form):
+    scope = forms.Choice("What")
+    named = forms.Line("Its name or id")
+    reason = forms.Line("Reason", "The ledger keeps it, so leave personal details out.", required=True)
+    places = {f"/{scope}": "named" for scope, _ in _SCOPES}
+
+
+class RetentionForm(Form):
+    days = forms.Line("Days after a run ends", "Blank keeps content for ever. What is already older is erased at once.")
+
+
+class Erasure(TenantPage):
+    template, section = "erasure", "Ledger"
+
+    def context(self) -> Values:
+        past = searching.search(searching.Search(kind="erasure.completed"), by=self.by).order_by("-id")[:RECENT]
+        return {
+            "holds": [holds.describe(hold) for hold in holds.visible_holds(by=self.by).order_by("-id")],
+            "days": retention.current(by=self.by).days,
+            "erasures": searching.records(past, frozenset()),
+        }
+
+    def forms(self) -> Iterator[Form]:
+        if self.may["administer"]:
+            days = retention.current(by=self.by).days
+            yield self.form(ScopeForm, "erase", scope=_SCOPES)
+            yield self.form(ScopeForm, "hold", scope=[*_SCOPES, ("tenant", "The whole tenant")])
+            yield self.form(RetentionForm, "retain", {"days": days and f"{days:g}"})
+
+    def do_erase(self, values: Values) -> Done:
+        done = erasure.erase(validate(erasure.NewErasure, _scope(values)), by=self.by)
+        return f"Erased the content of {count(done.runs, 'run')}."
+
+    def do_hold(self, values: Values) -> Done:
+        holds.place(validate(holds.NewHold, _scope(values)), by=self.by)
+        return "The hold is in force."
+
+    def press_release(self, values: Values) -> Done:
+        holds.release(values["hold"], by=self.by)
+        return "The hold is released."
+
+    def do_retain(self, values: Values) -> Done:
+        retention.set_retention(validate(retention.Retention, values), by=self.by)
+        return "Retention is set."
+
+
+def _scope(values: Values) -> Values:
+    if values["scope"] == "tenant":
+        return {"reason": values["reason"]}
+    if "named" not in values:
+        raise Invalid(Fault("/named", "Say which one."))
+    return {values["scope"]: values["named"], "reason": values["reason"]}

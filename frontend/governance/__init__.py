@@ -1,0 +1,1 @@
+"""The pages of policy, budgets and the emergency stop."""

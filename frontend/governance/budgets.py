@@ -1,0 +1,81 @@
+"""Budgets with their use, and what models have cost."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from django.utils import timezone
+
+from agents.governance import budgets, usage
+from agents.spec.budgets import BudgetSpec
+from frontend import forms
+from frontend.forms import Form, Values
+from frontend.pages import Done, TenantPage
+from tenants.validation import validate
+
+FULLEST = 5
+ROWS_SHOWN = 100
+_DIMENSIONS = ("capsule", "model", "user", "day")
+
+
+class BudgetForm(Form):
+    name = forms.Line("Name", required=True)
+    limit = forms.Line("Limit", "US dollars of model cost, unless you name a tool below.", required=True, example="200")
+    period = forms.Choice("For each", ["month", "day"])
+    per = forms.Choice(
+        "Shared by", [("tenant", "The whole tenant"), ("capsule", "Each capsule"), ("user", "Each user")]
+    )
+    tool = forms.Words("Tool", "To cap what its calls add up to.", example="refund")
+    sum = forms.Line("Argument to add up", example="amount")
+    group_by = forms.Line("Argument to group by", example="currency")
+    capsule = forms.Words("Only these capsules")
+    time_zone = forms.Line("Time zone", "Where a period begins.")
+
+
+class Budgets(TenantPage):
+    template, section = "budgets", "Budgets"
+
+    def context(self) -> Values:
+        query = validate(usage.UsageQuery, {"by": self.request.GET.get("by", "capsule")})
+        rows = sorted(
+            usage.report(query, by=self.by),
+            key=lambda row: (row.day, Decimal(row.cost)) if row.day else Decimal(row.cost),
+            reverse=True,
+        )
+        return {
+            "budgets": [
+                (
+                    budget,
+                    [
+                        (bucket, used := Decimal(bucket.spent) + Decimal(bucket.reserved), _tone(used, budget.limit))
+                        for bucket in buckets
+                    ],
+                )
+                for budget, buckets in budgets.with_fullest(FULLEST, by=self.by)
+            ],
+            "dimension": query.by[0],
+            "dimensions": _DIMENSIONS,
+            "usage": [(getattr(row, query.by[0]), row) for row in rows[:ROWS_SHOWN]],
+        }
+
+    def forms(self) -> Iterator[Form]:
+        if self.may["administer"]:
+            yield self.form(BudgetForm, "add", {"time_zone": timezone.get_current_timezone_name()})
+
+    def do_add(self, values: Values) -> Done:
+        self.warn(budgets.put_budget(validate(BudgetSpec, values), by=self.by).warnings)
+        return "The budget counts from now."
+
+    def press_limit(self, values: Values) -> Done:
+        current = budgets.describe(budgets.get_budget(values["name"], by=self.by)).model_dump(
+            exclude={"id", "created_at"}
+        )
+        budgets.put_budget(validate(BudgetSpec, current | {"limit": values["limit"]}), by=self.by)
+        return "The limit is changed."
+
+    def press_delete(self, values: Values) -> Done:
+        budgets.delete_budget(values["name"], by=self.by)
+        return "The budget is deleted."
+
+
+def _tone(used: Decimal, limit: Decimal) -> str:
+    return "bad" if used >= limit else "warn" if used >= limit * Decimal("0.8") else "busy"

@@ -1,0 +1,91 @@
+"""Editing the tenant's policy, trying it on history, and asking it about one call."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from agents.capsules import rights, versions
+from agents.governance import explaining, policies
+from agents.history import backtests
+from agents.spec import reading, yamltext
+from agents.spec.policy import TenantPolicy
+from frontend import forms
+from frontend.comparing import changed_lines
+from frontend.forms import Editor, Form, Values
+from frontend.pages import Done, TenantPage
+from tenants.principals import actor_names
+from tenants.roles import Permission, Role
+from tenants.validation import validate
+
+VERSIONS_SHOWN = 10
+_EMPTY = """# Rules here apply to every capsule, and can only tighten. For example:
+#   - {tool: refund, when: args.amount > 1000, effect: review, quorum: 2}
+rules:
+"""
+
+
+class PolicyForm(Editor):
+    days = forms.Choice(
+        "Backtest over", [("1", "1 day"), ("7", "7 days"), ("30", "30 days")], initial="7", required=False
+    )
+
+
+class Policy(TenantPage):
+    template, section = "policy", "Policy"
+
+    @cached_property
+    def latest(self) -> list[policies.PolicyRecord]:
+        return [policies.describe(row) for row in policies.visible_versions(by=self.by).reverse()[: VERSIONS_SHOWN + 1]]
+
+    def context(self) -> Values:
+        names = actor_names({str(version.published_by) for version in self.latest})
+        earlier = [*(version.document for version in self.latest[1:]), None]
+        history = [
+            (version, names[str(version.published_by)], changed_lines(before, version.document))
+            for version, before in zip(self.latest[:VERSIONS_SHOWN], earlier, strict=False)
+        ]
+        return {"history": history}
+
+    def forms(self) -> Iterator[Form]:
+        document = self.latest[0].document if self.latest else None
+        yield self.form(
+            PolicyForm, "save", {"document": yamltext.dump(document) if document else _EMPTY, "base": self._number}
+        )
+
+    @property
+    def _number(self) -> str:
+        return str(self.latest[0].version if self.latest else 0)
+
+    def do_save(self, values: Values) -> Done:
+        forms.check_base(values, self._number)
+        published, created = policies.publish(values.get("document", "").encode(), by=self.by)
+        self.warn(published.warnings)
+        return f"Version {published.version} is in force." if created else "Nothing changed."
+
+    def do_backtest(self, values: Values) -> Done:
+        draft, _ = reading.read(TenantPolicy, values.get("document", "").encode(), False, policies.faults)
+        return {"report": backtests.backtest(backtests.Backtest(policy=draft, days=values.get("days", 7)), by=self.by)}
+
+
+class ExplainForm(Form):
+    tool = forms.Choice("Capsule and tool")
+    user = forms.Line("End user")
+    arguments = forms.Json("Arguments", rows=4, initial="{}")
+    role = forms.Choice("Started by", [("", "Me"), *((r.value, f"The role {r}") for r in Role)], required=False)
+    context = forms.Json("Context", rows=2)
+
+
+class Explain(TenantPage):
+    template, section = "explain", "Policy"
+
+    def forms(self) -> Iterator[Form]:
+        self.by.require(Permission.READ_GOVERNANCE)
+        readable = rights.reach(self.by).where("id", Permission.PUBLISH, Permission.AUDIT)
+        active = versions.visible_capsules(by=self.by).filter(readable).exclude(active=None)
+        specs = versions.specs_of(active.values_list("active", flat=True)).values()
+        if tools := sorted(f"{spec.name} / {tool.name}" for spec in specs for tool in spec.tools):
+            yield self.form(ExplainForm, "explain", tool=tools)
+
+    def do_explain(self, values: Values) -> Done:
+        capsule, _, tool = values["tool"].partition(" / ")
+        question = validate(explaining.Question, values | {"capsule": capsule, "tool": tool})
+        return {"answer": explaining.explain(question, by=self.by)}

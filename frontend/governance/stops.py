@@ -1,0 +1,42 @@
+"""The emergency stop."""
+
+from collections.abc import Iterator
+
+from agents.capsules import versions
+from agents.governance import stops
+from agents.runs import access
+from frontend import forms
+from frontend.forms import Form, Values
+from frontend.pages import Done, TenantPage
+from tenants.roles import Permission
+from tenants.validation import validate
+
+
+class StopForm(Form):
+    scope = forms.Choice("What to stop")
+    reason = forms.Line("Reason", "Everyone in the tenant sees it.")
+
+
+class Stops(TenantPage):
+    template, section = "stops", "Emergency stop"
+
+    def context(self) -> Values:
+        return {"paused": access.visible_runs(by=self.by).exclude(paused_by="").count()}
+
+    def forms(self) -> Iterator[Form]:
+        self.by.require(Permission.ADMINISTER)
+        scopes = [("/", "Everything in this tenant")]
+        for spec in sorted(versions.active_specs(), key=lambda spec: spec.name):
+            scopes.append((f"{spec.name}/", f"The capsule {spec.name}"))
+            scopes += [(f"{spec.name}/{tool.name}", f"The tool {tool.name} of {spec.name}") for tool in spec.tools]
+        yield self.form(StopForm, "stop", scope=scopes)
+
+    def do_stop(self, values: Values) -> Done:
+        capsule, _, tool = values["scope"].partition("/")
+        request = {"capsule": capsule or None, "tool": tool or None, "reason": values.get("reason")}
+        stops.stop(validate(stops.NewStop, request), by=self.by)
+        return "Stopped. Nothing that it covers will start; calls already sent run to their end."
+
+    def press_lift(self, values: Values) -> Done:
+        stops.lift(values["stop"], by=self.by)
+        return "The stop is lifted, and its runs go on."

@@ -1,0 +1,109 @@
+"""The inbox, one request's page, and the page that an approval's link opens."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.text import normalize_newlines
+from django.views.decorators.cache import never_cache
+
+from agents.runs import access, deciding, inbox, records, steering
+from approvals import tokens
+from approvals.models import Token
+from frontend.forms import Values
+from frontend.pages import Done, TenantPage, problem_page
+from tenants import jsontext
+from tenants.errors import Problem
+from tenants.principals import actor_names
+from tenants.scope import tenant_scope
+from tenants.validation import M, validate
+
+SHOWN = 50
+KEPT = 150
+
+
+class Deciding(TenantPage):
+    """A page with requests on it. Its refresh names those that it shows, so that a decided one stays in its place."""
+
+    def cards(self, run: str | None = None) -> Values:
+        by, kept = self.by, self.request.GET.get("keep", "").split(",")[-KEPT:]
+        waiting = inbox.pending(by=by).filter(**{"subject": run} if run else {}).values("id")[:SHOWN]
+        held = inbox.unknown(by=by).filter(**{"run": run} if run else {}).values("id")[:SHOWN]
+        calls = records.calls(access.visible_calls(by=by).filter(Q(id__in=kept) | Q(id__in=held)), by=by)
+        approvals = inbox.approvals(access.visible_approvals(by=by).filter(Q(id__in=kept) | Q(id__in=waiting)), by=by)
+        # Whatever is new goes last, so that it pushes down nothing that is being read.
+        cards: list[Any] = [*calls, *approvals]
+        cards.sort(key=lambda card: (kept.index(card.id) if card.id in kept else len(kept), card.created_at))
+        query = self.request.GET.copy()
+        query["keep"] = ",".join(card.id for card in cards)
+        return {"cards": cards, "refresh": f"{self.request.path}?{query.urlencode(safe=',')}"}
+
+    def press_decide(self, values: Values) -> Done:
+        edited = values.pop("arguments", "")
+        if edited and values["decision"] == "approve":
+            values["arguments"] = jsontext.loads(edited)
+        deciding.decide(values["approval"], _read(deciding.EditingBallot, values), by=self.by)
+        return "Your changes are recorded." if "arguments" in values else _thanks(values["decision"])
+
+    def press_reconcile(self, values: Values) -> Done:
+        steering.reconcile_call(values["run"], values["call"], _read(steering.Reconcile, values), by=self.by)
+        return "The outcome is recorded."
+
+
+class Inbox(Deciding):
+    template, section = "inbox", "Inbox"
+
+    def context(self) -> Values:
+        return self.cards()
+
+
+class Approval(Deciding):
+    template, section = "approval", "Inbox"
+
+    def context(self) -> Values:
+        return {"approval": inbox.approval(self.kwargs["approval"], by=self.by)}
+
+
+@never_cache
+def by_token(request: HttpRequest, secret: str) -> HttpResponse:
+    """A GET only shows, so a mail scanner that opens the link decides nothing."""
+    try:
+        token = tokens.find(secret)
+        with tenant_scope(token.tenant_id):
+            if request.method == "POST":
+                try:
+                    deciding.decide_with_token(token, ballot := _read(deciding.Ballot, request.POST.dict()))
+                except Problem as problem:
+                    messages.error(request, problem.detail)
+                else:
+                    messages.success(request, _thanks(ballot.decision))
+                    return redirect(request.path)
+            return render(request, "frontend/token.html", _seen_through(token))
+    except Problem as problem:
+        return problem_page(request, problem)
+
+
+def _seen_through(token: Token) -> Values:
+    """A link that can no longer decide shows no content, only what became of the request."""
+    context = {"slug": token.tenant.slug, "outcome": token.approval}
+    try:
+        tokens.check_usable(token, at=timezone.now())
+        by = tokens.holder(token)
+        approval = inbox.approval(token.approval_id, by=by)
+    except Problem as problem:
+        return context | {"why_not": problem.detail}
+    usable = {"approval": approval, "voter": actor_names([by.actor])[by.actor]}
+    return context | (usable if approval.status == "pending" else {})
+
+
+def _read(model: type[M], values: Values) -> M:
+    data = {name: value for name, value in values.items() if value != "" and name in model.model_fields}
+    jsontext.check_storable(data)
+    return validate(model, {name: normalize_newlines(v) if isinstance(v, str) else v for name, v in data.items()})
+
+
+def _thanks(decision: str) -> str:
+    return "Your approval is recorded." if decision == "approve" else "Your denial is recorded."

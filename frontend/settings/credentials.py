@@ -1,0 +1,134 @@
+"""Keys, secrets and model connections."""
+
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agents.administration import connections, keys, secrets
+from frontend import forms
+from frontend.forms import Form, Values
+from frontend.pages import Done, TenantPage
+from frontend.settings.people import ROLES, role_choices
+from frontend.templatetags.display import duration
+from tenants.errors import Problem
+from tenants.validation import validate
+
+_PROVIDERS = {
+    "anthropic": "Anthropic",
+    "openai": "OpenAI",
+    "openai-compatible": "OpenAI-compatible: Ollama, vLLM, LiteLLM",
+    "scripted": "Scripted: for trying things out, with no key",
+}
+_ECHO = [{"text": "This reply is scripted, and no model was called. You said: ${input}"}]
+
+
+class KeyForm(Form):
+    name = forms.Line("Name", required=True, example="Billing backend")
+    role = forms.Choice("Role")
+    days = forms.Choice(
+        "Expires", [("30", "In 30 days"), ("90", "In 90 days"), ("366", "In a year"), ("0", "Never")], initial="90"
+    )
+    capsules = forms.Words("Only these capsules", "Blank for no such limit.")
+    service = forms.Check("Service key", "It stands for a program, and stays when you leave.")
+
+
+class Keys(TenantPage):
+    template, section = "keys", "Settings"
+
+    def context(self) -> Values:
+        rows, older = self.paged(keys.visible_keys(by=self.by).filter(revoked_at=None))
+        return {"keys": rows, "older": older, "now": timezone.now()}
+
+    def forms(self) -> Iterator[Form]:
+        form = self.form(KeyForm, "add", role=role_choices([r for r in ROLES if r.permissions <= self.by.permissions]))
+        if not self.may["administer"]:
+            del form.fields["service"]
+        yield form
+
+    def do_add(self, values: Values) -> Done:
+        days = int(values.pop("days", 0))
+        request = validate(keys.NewKey, values | {"expires_at": timezone.now() + timedelta(days) if days else None})
+        _, secret = keys.create_key(request, by=self.by)
+        self.submitted = None
+        return {"secret": secret}
+
+    def press_revoke(self, values: Values) -> Done:
+        keys.revoke_key(values["key"], by=self.by)
+        return "The key is revoked."
+
+
+class SecretForm(Form):
+    name = forms.Line("Name", "Capsules write it as ${secrets.NAME}.", required=True, example="shop_token")
+    value = forms.Secret("Value", "It is never shown again.", required=True)
+    hosts = forms.Words("Hosts", "It is sent only to these.", required=True, example="api.example.com")
+    capsules = forms.Words("Only these capsules", "Blank for no such limit.")
+
+
+class Secrets(TenantPage):
+    template, section = "secrets", "Settings"
+
+    def context(self) -> Values:
+        return {"secrets": secrets.visible_secrets(by=self.by).defer("ciphertext").order_by("name")}
+
+    def forms(self) -> Iterator[Form]:
+        if self.may["administer"]:
+            old = secrets.visible_secrets(by=self.by).filter(name=self.request.GET.get("edit", "")).first()
+            initial = (
+                {"name": old.name, "hosts": ", ".join(old.hosts), "capsules": ", ".join(old.capsules)} if old else None
+            )
+            yield self.form(SecretForm, "save", initial)
+
+    def do_save(self, values: Values) -> Done:
+        secrets.put_secret(validate(secrets.NewSecret, values), by=self.by)
+        return self.go(self.request.path, "The secret is stored.")
+
+    def press_delete(self, values: Values) -> Done:
+        secrets.delete_secret(values["name"], by=self.by)
+        return "The secret is deleted."
+
+
+class ConnectionForm(Form):
+    name = forms.Line("Name", "Capsules choose a connection by it.", required=True)
+    provider = forms.Choice("Provider", _PROVIDERS.items())
+    api_key = forms.Secret("API key", "It is never shown again.")
+    base_url = forms.Line("Base URL", "For a compatible server, or a proxy.", example="https://llm.example.com/v1")
+    script = forms.Json("Script", "For the scripted provider. Blank repeats what it is told.", rows=2)
+    prices = forms.Json(
+        "Prices",
+        "For models with no published price.",
+        rows=2,
+        example='{"model": {"input_per_million": 1, "output_per_million": 4}}',
+    )
+
+
+class Connections(TenantPage):
+    template, section = "connections", "Settings"
+
+    def context(self) -> Values:
+        return {"connections": connections.visible_connections(by=self.by).order_by("name")}
+
+    def forms(self) -> Iterator[Form]:
+        if self.may["administer"]:
+            old = connections.visible_connections(by=self.by).filter(name=self.request.GET.get("edit", "")).first()
+            options = {name: json.dumps(value) for name, value in json.loads(old.options).items()} if old else {}
+            first = None if connections.visible_connections(by=self.by).exists() else {"name": "main"}
+            yield self.form(ConnectionForm, "save", vars(old) | options if old else first)
+
+    def do_save(self, values: Values) -> Done:
+        script = {"script": _ECHO} if values.get("provider") == "scripted" else {}
+        first = not connections.visible_connections(by=self.by).exists()
+        connections.put_connection(validate(connections.NewConnection, script | values), by=self.by)
+        return self.go(self.request.path, "The connection is stored." + " Next, create a capsule." * first)
+
+    def press_test(self, values: Values) -> Done:
+        request = validate(connections.TestRequest, {"model": values["model"]})
+        result = connections.try_connection(values["name"], request, by=self.by)
+        if not result.ok:
+            raise Problem(result.detail[:500])
+        return f"{result.detail} It took {duration(result.duration_ms)}."
+
+    def press_delete(self, values: Values) -> Done:
+        connections.delete_connection(values["name"], by=self.by)
+        return "The connection is deleted."

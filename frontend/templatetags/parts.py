@@ -1,0 +1,66 @@
+"""The design system's small parts. Larger ones are templates under `frontend/parts/`."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.template.defaultfilters import date
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from lucide.templatetags.lucide import lucide
+
+from frontend.forms import Form
+from frontend.templatetags.display import tone, words
+
+register = template.Library()
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    return lucide(name, size=16, aria_hidden="true")
+
+
+@register.simple_tag
+def badge(value: Any, after: str = "") -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', tone(value), f"{words(value)} {after}".strip())
+
+
+@register.simple_tag
+def when(moment: datetime, style: str = "minute") -> SafeString:
+    """The browser rewrites it in the viewer's own zone and language."""
+    text = date(timezone.localtime(moment), "M j, H:i T")
+    return format_html('<time datetime="{}" data-style="{}">{}</time>', moment.isoformat(), style, text)
+
+
+@register.simple_block_tag
+def blank(content: str, title: str) -> SafeString:
+    return format_html('<div class="empty"><h2>{}</h2>{}</div>', title, content)
+
+
+@register.inclusion_tag("frontend/parts/action.html", takes_context=True)
+def action(context: Any, label: str, do: str, *, confirm: str = "", look: str = "", **values: Any) -> dict[str, Any]:
+    """A button that posts `values` to the page's `press_…` method."""
+    shown = {"label": label, "do": do, "confirm": confirm, "look": look}
+    return shown | {"values": values.items(), "csrf_token": context["csrf_token"]}
+
+
+@register.inclusion_tag("frontend/parts/form.html", takes_context=True)
+def form(
+    context: Any, shown: Form, submit: str, *, do: str = "", confirm: str = "", look: str = "primary"
+) -> dict[str, Any]:
+    return {
+        "form": shown,
+        "submit": submit,
+        "do": do,
+        "confirm": confirm,
+        "look": look,
+        "csrf_token": context["csrf_token"],
+    }
+
+
+@register.simple_tag
+def ways_in() -> dict[str, Any]:
+    mail = settings.EMAIL_ENABLED
+    return {"sso": settings.OIDC_NAME, "reset": mail, "signup": mail and settings.OPEN_SIGNUP}

@@ -1,0 +1,74 @@
+"""A run as a conversation, and as a waterfall."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.utils import timezone
+
+from agents.history.dossier import AuditedCall, Dossier, Span
+from agents.runs.records import EventRecord
+from agents.spec.capsule import CapsuleSpec
+from frontend.forms import Values
+
+_ASIDES = {
+    "run.paused": "Paused by an emergency stop or a suspension.",
+    "run.recovered": "The worker was lost, and another took over.",
+    "run.erased": "The run's content was erased.",
+    "model.failed": "The model call failed.",
+    "guardrail.triggered": "A guardrail acted.",
+}
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`who` is a message's role, `call` or `aside`."""
+
+    id: str
+    who: str
+    text: str = ""
+    thinking: str = ""
+    call: AuditedCall | None = None
+    undoable: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    span: Span
+    x: float
+    width: float
+    ms: int
+
+
+def of(record: Dossier, spec: CapsuleSpec) -> Values:
+    calls, last = {call.id: call for call in record.calls}, record.timeline[-1]
+    return {
+        "turns": [turn for event in record.timeline for turn in _turns(event, calls, spec)],
+        "waterfall": list(_waterfall(record.trace)),
+        "asking": last.seq if last.kind == "model.requested" else None,
+    }
+
+
+def _turns(event: EventRecord, calls: dict[str, AuditedCall], spec: CapsuleSpec) -> Iterator[Turn]:
+    data, id = event.data, f"entry-{event.seq}"
+    if event.kind == "input.received":
+        yield from (Turn(f"{id}-{n}", m["role"], m["content"]) for n, m in enumerate(data.get("messages", ())))
+    elif event.kind == "model.responded":
+        text, thinking = (
+            "".join(p["text"] for p in data.get("parts", ()) if p["type"] == t) for t in ("text", "thinking")
+        )
+        if text or thinking:
+            yield Turn(id, "assistant", text, thinking)
+    elif event.kind == "tool.requested" and (call := calls.get(data["call"])):
+        tool = spec.tool(call.tool)
+        yield Turn(id, "call", call=call, undoable=bool(tool and tool.rollback and call.state == "completed"))
+    elif event.kind in _ASIDES:
+        yield Turn(id, "aside", f"{_ASIDES[event.kind]} {data.get('detail') or data.get('reason') or ''}")
+
+
+def _waterfall(trace: Span) -> Iterator[Row]:
+    now, ms = timezone.now(), timedelta(milliseconds=1)
+    whole = max([(span.end or now) - trace.start for span in trace.children] + [ms])
+    for span in trace.children:
+        took = (span.end or now) - span.start
+        yield Row(span, min(100 * ((span.start - trace.start) / whole), 99), max(100 * (took / whole), 1), took // ms)

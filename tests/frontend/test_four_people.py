@@ -1,0 +1,220 @@
+"""Each of the four people does their whole job in the browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browsing import downloaded, fill, follow, press, says, submit
+from tests.support.client import ALLOW_ALL, asks, get_order
+from tests.support.evidence import verify
+from tests.support.target import Answer
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
+
+
+def test_a_new_user_gets_from_an_empty_tenant_to_a_first_run(page, api):
+    page.goto(api.sign_in_link())
+    follow(page, "Connect a model")
+    submit(page, "Store connection", {"Provider": "scripted"})
+    press(page, "Test")
+    says(page, "scripted answered.")
+    follow(page, "Create a capsule")
+    submit(page, "Create capsule", {"Name": "my agent", "Model": "any"})
+    expect(page.get_by_label("Name", exact=True)).to_be_focused()
+    says(page, "Use up to 64 letters")
+    submit(page, "Create capsule", {"Name": "mine"})
+    submit(page, "Start run", {"Message": "Hello there"})
+    says(page, "You said: Hello there", "Completed")
+
+
+def test_a_developer_builds_tries_compares_and_tests_an_agent(page, api, target):
+    api.script(asks(get_order()), {"text": "It is **paid**."})
+    page.goto(api.sign_in_link(api.member("developer")))
+    follow(page, "Capsules", "New capsule")
+    submit(page, "Create capsule", {"Name": "orders", "Model": "m"})
+    follow(page, "Tools")
+    submit(page, "Add tool", {"Name": "get_order", "URL": "orders/{order_id}", "Description": "Kept."})
+    says(page, "it must start with https://")
+    submit(page, "Add tool", {"URL": f"{target.url}/orders/{{order_id}}"})
+    page.get_by_text("Try or remove get_order").click()
+    submit(page, "Run the tool", {"Arguments": '{"order_id": "9"}'})
+    expect(page.locator("#output")).to_contain_text('"ok": true')
+    assert [request.path for request in target.received] == ["/orders/9"]
+
+    follow(page, "orders v2", "Edit")
+    submit(page, "Publish", {"Instructions": "Be brief.\nBe kind.", "Temperature": "hot"})
+    says(page, "valid number")
+    submit(page, "Publish", {"Temperature": "0.5"})
+    follow(page, "YAML")
+    document = page.get_by_label("YAML").input_value()
+    submit(page, "Publish", {"YAML": document.replace("temperature", "temprature")})
+    says(page, "Did you mean 'temperature'?")
+    expect(page.locator(".at-fault")).to_have_text(str(document[: document.index("temperature")].count("\n") + 1))
+    api.post("capsules", api.get("capsules/orders")["document"] | {"description": "Meanwhile."})
+    submit(page, "Publish", {"YAML": document.replace("0.5", "0.2")})
+    says(page, "Someone published version 4 meanwhile")
+    press(page, "Publish")
+    follow(page, "Versions")
+    says(page, "+  temperature: 0.2")
+    page.get_by_role("row").filter(has_text="v3").get_by_role("button", name="Roll back").click()
+    says(page, "Version 3 is active")
+    stored = api.get("capsules/orders")["document"]
+    assert (stored["instructions"], stored["tools"][0]["description"]) == ("Be brief.\nBe kind.", "Kept.")
+
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name="Overview").click()
+    submit(page, "Start run", {"Message": "Is 7 paid?", "Title": "First"})
+    expect(page.locator(".markdown strong")).to_have_text("paid")
+    expect(page.locator(".waterfall li")).to_have_count(3)
+    receipt = downloaded(page, lambda: follow(page, "Receipt"))
+    assert "get_order completed" in verify(receipt, api.text("ledger/key"))
+    target.will(Answer({"ok": False}))
+    press(page, "Run again")
+    press(page, "Replay on the active version")
+    says(page, "follow as recorded")
+    follow(page, "Compare", "First")
+    says(page, "calls.1.output")
+    follow(page, "Transcript")
+    page.get_by_text("Save as a golden trace").click()
+    press(page, "Save case")
+    press(page, "Run on the newest version")
+    says(page, "1 of 1 passed")
+
+    follow(page, "Runs")
+    submit(page, "Filter", {"Search": "fir", "Status": "completed"})
+    expect(page).to_have_url(f"{api.url}/t/{api.slug}/runs?q=fir&status=completed&capsule=")
+    expect(page.locator("tbody tr")).to_have_count(2)
+
+
+def test_an_approver_works_through_the_inbox_by_keyboard(page, api, target):
+    approver = api.member("approver")
+    api.deploy(target, refund={"dry_run": {"url": f"{target.url}/preview"}})
+    target.usual = lambda request: Answer({"fee": 1})
+    runs = [api.pay(amount) for amount in (10, 20, 30)]
+    page.goto(api.sign_in_link(approver))
+    cards, keyboard = page.locator(".request"), page.keyboard
+    says(cards.first, "Refund 10 on order 7", "High risk", "reviews tools of high risk", '"fee": 1', "in 23 hours")
+
+    keyboard.type("ajn")
+    keyboard.type("Looks fine, and add a day")
+    keyboard.press("Escape")
+    keyboard.press("a")
+    says(cards.first, f"{approver.email} approved: Looks fine, and add a day")
+    keyboard.type("jd")
+    says(cards.nth(1), "Denied")
+    keyboard.type("je")
+    for arguments, answer in (('{"amount": 5', "not valid JSON"), ('{"order_id": "7", "amount": 5}', "Refund 5 on")):
+        cards.nth(2).get_by_label("Arguments to approve").fill(arguments)
+        keyboard.press("Escape")
+        keyboard.press("a")
+        says(page, answer)
+    assert [api.settle(run)["status"] for run in runs] == ["completed", "failed", "completed"]
+    assert [effect.json["amount"] for effect in target.effects] == [10, 5]
+
+
+def test_an_operator_stops_an_agent_settles_a_lost_call_tightens_the_rules_and_lets_it_go_on(page, api, target):
+    api.deploy(target, policy=ALLOW_ALL)
+    target.will(Answer(status=500))
+    lost = api.pay(500)
+    page.goto(api.sign_in_link(api.member("admin")))
+    follow(page, "Emergency stop")
+    submit(page, "Stop now", {"What to stop": "refunds/refund", "Reason": "Paying twice."})
+    says(page, "Emergency stop on refunds, tool refund.")
+    held, doomed = api.pay(40, wait=0), api.pay(41, wait=0)
+    says(page, "holding 2 runs")
+
+    follow(page, "Overview", "Refund 500 on order 7")
+    submit(page, "It succeeded", {"Evidence": "It is in the shop's list."})
+    api.until(lost, "completed")
+    follow(page, "Runs", doomed["id"])
+    press(page, "Cancel run")
+    expect(page.locator("#status")).to_have_text("Cancelled")
+
+    follow(page, "Policy")
+    submit(page, "Backtest", {"YAML": "rules:\n  - {when: args.amount > 100, effect: deny}"})
+    says(page, "1 of 3 calls would have had another verdict")
+    press(page, "Publish")
+    follow(page, "Explain")
+    submit(page, "Explain", {"Capsule and tool": "refunds / refund", "Arguments": '{"order_id": "7", "amount": 101}'})
+    says(page, "Tenant rule 1 (args.amount > 100) denies this call")
+    follow(page, "Budgets")
+    submit(page, "Add budget", {"Name": "cap", "Limit": "100", "Tool": "refund", "Argument to add up": "amount"})
+    follow(page, "Emergency stop")
+    press(page, "Lift")
+    api.until(held, "completed")
+    follow(page, "Budgets")
+    says(page, "40 spent · 60 left")
+    follow(page, "Overview")
+    expect(page.get_by_role("img", name="2 completed")).to_be_visible()
+
+
+def test_an_auditor_searches_reads_a_proof_and_takes_an_export_that_verifies(page, api, waiting):
+    api.decide(api.approval(waiting), note="Checked it.")
+    api.settle(waiting)
+    page.goto(api.sign_in_link(api.member("auditor")))
+    submit(page, "Search", {"Kind": "approval.*", "Actor": api.email, "From": "2020-01-01"})
+    expect(page.locator("tbody tr")).to_have_count(1)
+    follow(page, "approval.decided")
+    says(page, "Holds")
+    assert "Checked it." not in page.content()
+    press(page, "Show it")
+    says(page, "Checked it.")
+    assert len(api.list("ledger/entries", kind="ledger.read")) == 1
+    receipt = downloaded(page, lambda: press(page, "With its content"))
+
+    follow(page, "Ledger", "Export")
+    key, earlier = (downloaded(page, lambda name=name: follow(page, name)) for name in ("Key", "Checkpoint"))
+    assert "Checked it." in verify(receipt, key)
+    fill(page, {"tool_inputs": True})
+    assert "1 shown" in verify(downloaded(page, lambda: press(page, "Download the ledger")), key, earlier)
+    assert api.email in downloaded(page, lambda: press(page, "Download a spreadsheet of effects"))
+    follow(page, "Erasure and retention")
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
+
+
+def test_an_admin_manages_the_tenants_settings(page, api, target, receiver):
+    api.deploy(target, {"text": "Hello."})
+    run, viewer = api.start(user="ann"), api.member("viewer")
+    page.goto(api.sign_in_link())
+    follow(page, "Settings")
+    submit(
+        page.get_by_role("listitem").filter(has_text=viewer.email), "Change", {f"Role of {viewer.email}": "approver"}
+    )
+    says(page, "is now approver")
+    follow(page, "Groups")
+    submit(page, "Save group", {"Name": "finance", viewer.email: True})
+    follow(page, "Secrets")
+    submit(page, "Store secret", {"Name": "shop", "Value": "hunter2", "Hosts": "a.example, b.example"})
+    says(page, "Sent to a.example, b.example")
+    assert "hunter2" not in page.content()
+    follow(page, "Keys")
+    submit(page, "Make key", {"Name": "backend", "Role": "caller", "Service key": True})
+    key = api.using(page.get_by_label("Your new key, shown once").input_value())
+    page.reload()
+    assert (key.key in page.content(), key.list("runs")) == (False, [])
+    press(page, "Revoke")
+    says(page, "The key is revoked.")
+    key.get("runs", expect=401)
+
+    follow(page, "Connections")
+    receiver.will(Answer({"error": "bad key"}, 401), Answer(status=503))
+    submit(page, "Store connection", {"Name": "a", "Provider": "openai-compatible", "Base URL": receiver.url})
+    submit(page, "Test", {"Model to test a with": "m"})
+    says(page, "The provider answered 401")
+    follow(page, "Notifications")
+    submit(page, "Store channel", {"Name": "erp", "Kind": "webhook", "URL": receiver.url, "Events": "run.created"})
+    says(page, "The channel is stored.")
+    api.start()
+    eventually(lambda: api.list("deliveries")[0]["attempts"])
+    follow(page, "Deliveries")
+    says(page, "The receiver answered 503.")
+
+    follow(page, "Capsules", "refunds", "Grants")
+    submit(page, "Grant", {"Group or member": "finance", "view": True})
+    press(page, "Restrict to grants")
+    says(page, "Only grants apply now.")
+    assert api.get("capsules/refunds/grants")["grants"][0]["group"] == "finance"
+    follow(page, "Ledger", "Erasure and retention")
+    submit(page, "Set retention", {"Days after a run ends": "30"})
+    submit(page.locator("#erase"), "Erase", {"Its name or id": "ann", "Reason": "Asked."})
+    says(page, "Erased the content of 1 run.", "erased 30 days after")
+    assert api.get(f"runs/{run['id']}")["erased_at"]

@@ -1,0 +1,120 @@
+import threading
+
+import pytest
+from playwright.sync_api import expect
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from tests.support import wire
+from tests.support.browsing import follow, says, submit
+from tests.support.client import asks, refund, review
+
+
+def test_a_request_appears_without_a_reload_and_is_approved_there(page, api, target):
+    api.deploy(target, asks(refund()))
+    page.goto(api.sign_in_link())
+    says(page, "Nothing needs a person")
+    run = api.start()
+    submit(page, "Approve", {"Note": "Fine."})
+    says(page, "Your approval is recorded.")
+    assert (api.settle(run)["status"], len(target.effects)) == ("completed", 1)
+    follow(page, "Run", "Entries")
+    says(page, f"{api.email} approved: Refund 50 on order 7")
+    expect(page.locator(".timeline li")).to_have_count(len(api.events(run)))
+
+
+@pytest.mark.once
+def test_nothing_that_others_do_moves_the_button_under_the_pointer_or_wipes_a_note(page, api, target):
+    api.deploy(target, policy=review(quorum=2))
+    first, second = (api.approval(api.pay(amount)) for amount in (1, 2))
+    page.goto(api.sign_in_link())
+    card = page.locator(f"#{second['id']}")
+    card.get_by_label("Note").fill("Half-typed")
+    button = card.get_by_role("button", name="Approve")
+    button.hover()
+    place, other = button.bounding_box(), api.member("approver")
+
+    def after(_, text, shown=True):
+        expect(page.get_by_text(text)).to_have_count(int(shown))
+        assert button.bounding_box() == pytest.approx(place, abs=1)
+        expect(card.get_by_label("Note")).to_have_value("Half-typed")
+
+    after(api.pay(3), "Refund 3 on")
+    after(other.decide(first, note="A long note. " * 60), "A long note.")
+    after(stop := api.post("stops", {}), "Emergency stop on")
+    after(api.decide(first, "deny"), f"{api.email} denied")
+    after(api.ask("DELETE", f"stops/{stop['id']}"), "Emergency stop on", shown=False)
+    expect(card.get_by_label("Note")).to_be_focused()
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)
+    after(other.decide(second, arguments={"order_id": "7", "amount": 900}), "Refund 900 on")
+    page.mouse.click(place["x"] + 5, place["y"] + 5)
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+    assert len(api.get(f"approvals/{second['id']}")["votes"]) == 1, "a click meant for the old arguments does not land"
+    page.clock.resume()
+    button.click()
+    says(card, "approved: Half-typed")
+
+
+def held_stream(model, text):
+    answer = wire.stream(wire.chat([text])[1])
+    return model.will_hold(body=answer.body, headers=answer.headers, hold_after=answer.body.index(b"\n\n") + 2)
+
+
+def test_a_reply_shows_as_it_streams(page, api, target, model):
+    api.connect(model)
+    api.deploy(target)
+    page.goto(api.sign_in_link())
+    stop, release = api.post("stops", {}), held_stream(model, "<b>Early</b> and then later.")
+    page.goto(f"{api.url}/t/{api.slug}/runs/{api.start(wait=0)['id']}")
+    says(page, "Paused")
+    api.ask("DELETE", f"stops/{stop['id']}")
+    expect(page.locator(".preview")).to_have_text("<b>Early</b> a")
+    release.set()
+    expect(page.locator(".markdown")).to_have_text("<b>Early</b> and then later.")
+
+
+@pytest.mark.parametrize(
+    ("role", "guarded", "seen"), [("developer", False, True), ("viewer", False, False), ("developer", True, False)]
+)
+def test_streamed_text_is_only_for_readers_and_never_ahead_of_a_guardrail(api, target, model, role, guarded, seen):
+    api.connect(model)
+    api.deploy(target, guardrails=[{"at": "output", "pattern": "Secret", "action": "redact"}] * guarded)
+    stop, release = api.post("stops", {}), held_stream(model, "Secret words.")
+    run, reader = api.start(wait=0), api.member(role)
+    address = f"{api.url.replace('http', 'ws')}/ws/tenants/{api.slug}/runs/{run['id']}"
+    with connect(address, additional_headers=reader.headers, proxy=None) as socket:
+        socket.recv(30)
+        api.ask("DELETE", f"stops/{stop['id']}")
+        model.wait_for(1)
+        threading.Timer(1, release.set).start()
+        api.settle(run)
+        api.ask("DELETE", f"members/{reader.id}")
+        messages = []
+        with pytest.raises(ConnectionClosed):
+            messages.extend(iter(lambda: socket.recv(30), None))
+    assert any("Secret" in message for message in messages) == seen
+
+
+@pytest.mark.once
+def test_removing_a_member_ends_their_open_page(page, api, waiting):
+    approver = api.member("approver")
+    with page.expect_websocket():
+        page.goto(api.sign_in_link(approver))
+    says(page, "Refund 50")
+    api.ask("DELETE", f"members/{approver.id}")
+    says(page, "that you belong to")
+
+
+@pytest.mark.once
+def test_after_a_lost_connection_the_page_says_so_and_catches_up(page, installation, target):
+    api = installation.boot()
+    api.deploy(target)
+    page.goto(installation.owner["login_url"].replace(installation.owner["login_url"].split("/sign-in")[0], api.url))
+    says(page, "Nothing needs a person")
+    installation.stop("serve")
+    says(page, "The connection was lost")
+    installation.start("serve")
+    api.pay(5)
+    says(page, "Refund 5 on order 7")
+    expect(page.get_by_text("The connection was lost")).to_be_hidden()

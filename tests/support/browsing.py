@@ -1,0 +1,45 @@
+"""Using the dashboard by what a person sees: labels, and the names of links and buttons."""
+
+from playwright.sync_api import expect
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).first.click()
+
+
+def follow(place, *names):
+    for name in names:
+        place.get_by_role("link", name=name, exact=True).first.click()
+
+
+def fill(place, fields):
+    for label, value in fields.items():
+        field = place.get_by_label(label, exact=True).first
+        if value is True:
+            field.check()
+        elif field.evaluate("field => field.tagName") == "SELECT":
+            field.select_option(value)
+        else:
+            field.fill(value)
+
+
+def submit(place, button, fields):
+    fill(place, fields)
+    press(place, button)
+
+
+def says(place, *texts):
+    for text in texts:
+        expect(place.get_by_text(text).filter(visible=True).first).to_be_visible()
+
+
+def downloaded(page, click):
+    with page.expect_download() as download:
+        click()
+    return download.value.path().read_text()
+
+
+def forget_session(page):
+    """A live page is left first, since it would go to sign in by itself."""
+    page.goto("about:blank")
+    page.context.clear_cookies()
