@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import httpx2
@@ -47,7 +48,7 @@ async def request(
             model = clients.build(
                 endpoint.provider, capsule.model.name, endpoint.base_url, endpoint.api_key, http, seconds
             )
-            response = await _ask(model, capsule, state, settings, _Preview(endpoint.on_text, scrub))
+            response = await _ask(model, capsule, state, settings, endpoint.on_text, scrub)
         reply = transcript.from_response(response, endpoint.provider, scrub)
         if refusal := _refusal(response) or _oversize(reply):
             return replace(refusal, may_have_cost=True)
@@ -60,25 +61,22 @@ async def request(
         return _classify(error, scrub)
 
 
-class _Preview:
-    """Hands on a streaming reply's text, at most ten times a second."""
-
-    def __init__(self, on_text: Callable[[str], None] | None, scrub: Scrubber) -> None:
-        self._on_text, self._scrub, self._due = on_text, scrub, False
-
-    def grew(self, stream: StreamedResponse) -> None:
-        if self._on_text and not self._due:
-            self._due = True
-            asyncio.get_running_loop().call_later(0.1, self._show, stream, self._on_text)
-
-    def _show(self, stream: StreamedResponse, on_text: Callable[[str], None]) -> None:
-        self._due = False
-        if text := stream.get().text:
-            on_text(self._scrub.text(text))
+async def _preview(stream: StreamedResponse, on_text: Callable[[str], None], scrub: Scrubber) -> None:
+    """Hand on the reply's text as it grows; and once a second anyway, for a reader who has just arrived."""
+    shown = None
+    for tick in count():
+        await asyncio.sleep(0.1)
+        if (text := stream.get().text) and (text != shown or tick % 10 == 0):
+            on_text(scrub.text(shown := text))
 
 
 async def _ask(
-    model: Model, capsule: CapsuleSpec, state: State, settings: dict[str, Any], preview: _Preview
+    model: Model,
+    capsule: CapsuleSpec,
+    state: State,
+    settings: dict[str, Any],
+    on_text: Callable[[str], None] | None,
+    scrub: Scrubber,
 ) -> ModelResponse:
     assert capsule.model is not None
     # Strict mode would rewrite the author's schemas; the gate checks arguments anyway.
@@ -97,8 +95,13 @@ async def _ask(
     if not capsule.model.stream:
         return await direct.model_request(model, messages, **options)
     async with direct.model_request_stream(model, messages, **options) as stream:
-        async for _ in stream:
-            preview.grew(stream)
+        previewing = asyncio.create_task(_preview(stream, on_text, scrub)) if on_text else None
+        try:
+            async for _ in stream:
+                pass
+        finally:
+            if previewing:
+                previewing.cancel()
         return stream.get()
 
 

@@ -13,6 +13,8 @@ from tests.support.client import ALLOW_ALL, asks, get_order, refund
 from tests.support.target import Answer, Target
 from tests.support.waiting import free_port
 
+pytestmark = pytest.mark.embedded
+
 OPEN = {"type": "object", "additionalProperties": True}
 TOKEN = "s3cr3t/with+signs&more"
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.client import ALLOW_ALL, asks, at_once, capsule, refund
 from tests.support.target import Answer
 
+pytestmark = pytest.mark.once
+
 LOST = Answer(hang_up=True)
 
 

@@ -15,7 +15,7 @@ from tests.support.routes import OPERATIONS, PREFIX, TENANT_ROUTES, furnish, try
 SOCKETS = [str(url.pattern) for url in socket_urls if str(url.pattern)]
 
 
-def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target, subtests):
+def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target, mailbox, subtests):
     things, outsider = furnish(api, target), new_tenant()
     before = api.list("ledger/entries")
     # Reads go first, so that what the outsider makes at home is not taken for a leak.

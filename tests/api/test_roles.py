@@ -5,6 +5,8 @@ import pytest
 from tests.support.client import asks, refund
 from tests.support.routes import TENANT_ROUTES, furnish, try_all
 
+pytestmark = pytest.mark.embedded
+
 READERS = "developer approver auditor viewer"
 # Besides owners and admins, who may use everything.
 ALLOWED = {
@@ -34,7 +36,7 @@ ALLOWED = {
 
 
 @pytest.mark.parametrize("role", ["admin", "developer", "approver", "auditor", "caller", "viewer"])
-def test_each_role_against_each_route(api, target, role):
+def test_each_role_against_each_route(api, target, mailbox, role):
     statuses = try_all(api.member(role), furnish(api, target))
     expected = {name for name in statuses if role == "admin" or role in ALLOWED.get(name, "").split()}
     assert {name for name, status in statuses.items() if status < 300} == expected

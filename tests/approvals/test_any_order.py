@@ -3,6 +3,7 @@
 from datetime import timedelta
 from unittest.mock import patch
 
+import pytest
 from django.utils import timezone
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 from agents.models import Run
 from agents.runs.journal import appending
 from tests.support.client import review
+
+pytestmark = pytest.mark.once
 
 AMOUNTS = (50, 200, 300)
 

@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.client import asks, redeem, refund, review, token_for
 from tests.support.target import Answer
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
 
 TIERS = {
     "rules": [

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.client import asks, redeem, refund, review
 from tests.support.mailbox import token_in
+
+pytestmark = pytest.mark.once
 
 
 def test_silence_denies_the_call_and_the_model_hears_of_it(api, target):

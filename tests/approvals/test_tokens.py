@@ -1,9 +1,13 @@
 import time
 
+import pytest
+
 from approvals.models import Delivery, Token
 from tests.support.client import asks, http, redeem, refund, review, token_for
 from tests.support.mailbox import token_in
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
 
 
 def test_a_token_votes_once_as_its_maker_and_only_its_hash_is_stored(api, target, waiting):

@@ -4,6 +4,8 @@ from tests.support.client import ALLOW_ALL, asks, get_order, refund, review
 from tests.support.target import Answer
 from tests.support.wire import Use
 
+pytestmark = pytest.mark.once
+
 
 def replay(api, run, **request):
     return api.post(f"runs/{run['id']}/replay", request)

@@ -20,7 +20,7 @@ from tests.support.browsing import forget_session
 from tests.support.client import asks, refund, review
 from tests.support.furnished import every_page
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.embedded
 
 EVERYONE = "overview inbox runs capsules capsule"
 READERS = f"{EVERYONE} approval run run-entries run-compare keys"

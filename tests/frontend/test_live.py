@@ -74,6 +74,7 @@ def test_a_reply_shows_as_it_streams(page, api, target, model):
     expect(page.locator(".markdown")).to_have_text("<b>Early</b> and then later.")
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("role", "guarded", "seen"), [("developer", False, True), ("viewer", False, False), ("developer", True, False)]
 )

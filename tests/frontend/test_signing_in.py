@@ -19,7 +19,7 @@ from tests.support.client import ALLOW_ALL, asks, http, refund, review, token_fo
 from tests.support.identity import CLIENT, IdentityProvider
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.once
+pytestmark = pytest.mark.embedded
 PHRASE = "a long unusual phrase"
 
 

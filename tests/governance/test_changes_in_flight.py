@@ -1,8 +1,12 @@
 """What was allowed when it was asked for, and is no longer."""
 
+import pytest
+
 from tests.support.client import ALLOW_ALL, review
 from tests.support.target import Answer
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
 
 
 def test_a_stricter_policy_reaches_a_waiting_request_with_nobody_deciding(api, target, waiting):

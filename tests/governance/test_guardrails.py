@@ -4,6 +4,8 @@ from tests.support.client import ALLOW_ALL, asks, capsule, get_order, refund
 from tests.support.target import Answer
 from tests.support.wire import Use
 
+pytestmark = pytest.mark.once
+
 CARD = "4242424242424242"
 
 

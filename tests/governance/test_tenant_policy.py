@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.client import ALLOW_ALL, asks, get_order, refund, review
+
+pytestmark = pytest.mark.once
 
 DENY_REFUNDS = {"rules": [{"permission": "write", "effect": "deny", "reason": "Year end"}]}
 

@@ -46,6 +46,7 @@ def test_after_a_kill_during_a_read_or_a_model_call_the_run_completes_by_itself(
     assert (len(model.received), len(target.received), len(api.events(run, "run.recovered"))) == (3, 2, 2)
 
 
+@pytest.mark.once
 def test_a_call_that_outlasts_the_lease_runs_once(api, target):
     release = target.will_hold()
     api.deploy(target, asks(refund()), policy=ALLOW_ALL)
@@ -138,6 +139,7 @@ def test_runs_finish_once_when_redis_and_postgres_restart(installation, api, tar
     assert len(target.effects) == 1
 
 
+@pytest.mark.once
 def test_after_a_kill_a_budget_still_holds_the_amount_and_a_probe_says_no_only_past_the_deadline(
     installation, api, target
 ):
