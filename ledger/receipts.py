@@ -1,6 +1,7 @@
 """Receipts: chosen entries, each with the proof that it is in the tree."""
 
 from collections.abc import Collection
+from itertools import chain
 from typing import Literal
 
 from ledger import sealing, tiles
@@ -21,13 +22,24 @@ def of_entry(index: int, query: Proving, *, by: Principal) -> formats.Receipt:
 
 
 def make(
-    about: Literal["entry", "call", "run"], subject: str, entry_ids: Collection[int], query: Proving, *, by: Principal
+    about: Literal["entry", "call", "run"],
+    subject: str,
+    entry_ids: Collection[int],
+    query: Proving,
+    *,
+    call: str | None = None,
+    bare_ids: Collection[int] = (),
+    by: Principal,
 ) -> formats.Receipt:
-    """Once the right to these entries and families is checked."""
+    """Once the right to these entries and families is checked. Those of `bare_ids` go without their payloads."""
     if query.include:
         query.record("ledger.read", by=by, receipt=subject)
     head, tree = sealing.seal(), tiles.StoredTree()
-    lines = [line for group in lines_of(Leaf.objects.filter(entry__in=entry_ids), query.include) for line in group]
+    groups = chain(
+        lines_of(Leaf.objects.filter(entry__in=entry_ids), query.include),
+        lines_of(Leaf.objects.filter(entry__in=bare_ids), frozenset()),
+    )
+    lines = sorted(chain.from_iterable(groups), key=lambda line: line["index"])
     paths = [merkle.inclusion_spans(line["index"], head.size) for line in lines]
     tree.roots({span for path in paths for span in path})
     return formats.Receipt(
@@ -35,6 +47,7 @@ def make(
         **query.heading(head, by),
         about=about,
         subject=subject,
+        call=call,
         entries=[formats.ProvenLine(**line, proof=tree.roots(path)) for line, path in zip(lines, paths, strict=True)],
         checkpoint=head.note,
     )

@@ -11,13 +11,12 @@ from ledger import envelope, reading, receipts
 from ledger.envelope import Family
 from ledger.exporting import Proving
 from ledger.models import Entry
-from ledger.proofs.formats import Receipt
+from ledger.proofs.formats import FRAME, Receipt
 from tenants.errors import NotFound
 from tenants.principals import Principal
 from tenants.roles import Permission
 
 Envelopes = dict[int, dict[str, Any]]
-_FRAME = ("run.created", "run.erased")
 
 
 class ReceiptQuery(Proving):
@@ -33,12 +32,17 @@ def of_run(run_id: str, call_id: str | None, query: ReceiptQuery, *, by: Princip
         access.require_reading(run := access.get_run(run_id, by=by), by=by)
         query = query.model_copy(update={"include": query.include - {Family.CONFIG}})
     own = {stored.id: stored.envelope for stored in reading.load(reading.of_subject(run.id), ())}
+    between: list[int] = []
     if call_id:
-        if not run.calls.filter(id=call_id).exists():
+        its = [id for id, e in own.items() if e["facts"].get("call") == call_id]
+        if not its:
             raise NotFound(f"The run has no call '{call_id}'.")
-        own = {id: e for id, e in own.items() if e["facts"].get("call") == call_id or e["kind"] in _FRAME}
-    background = _background(run, own) if query.background else ()
-    return receipts.make("call" if call_id else "run", run.id, [*own, *background], query, by=by)
+        # The envelopes of the steps between the call's own show a verifier that none of those is left out.
+        told = {*its, *(id for id, e in own.items() if e["kind"] in FRAME)}
+        between = [id for id in own.keys() - told if min(its) < id < max(its)]
+        own = {id: own[id] for id in told}
+    entries = [*own, *(_background(run, own) if query.background else ())]
+    return receipts.make("call" if call_id else "run", run.id, entries, query, call=call_id, bare_ids=between, by=by)
 
 
 def _background(run: Run, own: Envelopes) -> Iterator[int]:

@@ -29,12 +29,13 @@ def verify(
     from ledger.proofs.notes import Unverified
     from ledger.verifier import files
     from tenants.hidden import spell_out
+    from tenants.jsontext import mend
 
     try:
         with export.open(encoding="utf-8-sig") as file:
             found = files.verify(file, _read_key(key), files.read_note(checkpoint) if checkpoint else None)
     except (Unverified, OSError) as error:
-        print(f"NOT VERIFIED. {spell_out(str(error))}")
+        print(f"NOT VERIFIED. {spell_out(mend(str(error)))}")
         raise typer.Exit(1) from None
     print("Verified.", *found, sep="\n")
 
@@ -83,7 +84,8 @@ def _follow(service: remote.Remote, key: "VerifierKey", earlier: str | None, not
     if earlier is None:
         return f"Saved the first checkpoint, of {trust.count(size, 'entry')}."
     trust.check_extends(latest, chain.earlier(earlier), growth.proof)
-    return f"The ledger has grown from {since:,} to {trust.count(size, 'entry')}, and its history is unchanged."
+    change = f"has grown from {since:,} to" if size > since else "still has"
+    return f"The ledger {change} {trust.count(size, 'entry')}, and its history is unchanged."
 
 
 def _read_key(given: str) -> "VerifierKey":

@@ -10,6 +10,8 @@ from ledger.proofs.notes import encode
 
 EXPORT = "controlplane-ledger/1"
 RECEIPT = "controlplane-receipt/1"
+# The entries of a run that the receipt of any of its calls tells.
+FRAME = ("run.created", "run.erased")
 
 
 def _decoded(value: Any) -> Any:
@@ -77,5 +79,6 @@ class ExportHeading(Heading):
 class Receipt(Heading):
     about: Literal["entry", "call", "run"]
     subject: str
+    call: str | None = Field(None, description="The call that it is about, if it is about one.")
     entries: list[ProvenLine] = Field(min_length=1)
     checkpoint: str

@@ -82,7 +82,7 @@ class _Walk:
         self.tree.append(leaf)
 
     def _take_handover(self, envelope: dict[str, Any]) -> None:
-        note = str(envelope.get("facts", {}).get("handover"))
+        note = str(envelope["facts"].get("handover"))
         handover = Handover.parse(note)
         if (handover.size, handover.root) != (self.tree.size, self.tree.root):
             raise Unverified(f"The entries before {self.tree.size:,} are not those that the key of that time signed.")
@@ -91,10 +91,14 @@ class _Walk:
     def _check_dates(self, part: Part, latest: Checkpoint) -> None:
         """A range of dates reaches one entry beyond each of its ends, unless the ledger itself ends there."""
         times = [datetime.fromisoformat(at) for at in self._times]
-        if part.since and part.first > 0 and not (times and times[0] < part.since):
-            raise Unverified(f"The export starts after {part.since}, so earlier entries of its dates may be missing.")
-        if part.until and part.end < latest.size and not (times and times[-1] >= part.until):
-            raise Unverified(f"The export ends before {part.until}, so later entries of its dates may be missing.")
+        if not (part.since or part.until):
+            return
+        if part.first > 0 and not (part.since and times and times[0] < part.since):
+            start = part.since or "the ledger does"
+            raise Unverified(f"The export starts after {start}, so earlier entries of its dates may be missing.")
+        if part.end < latest.size and not (part.until and times and times[-1] >= part.until):
+            end = part.until or "the ledger does"
+            raise Unverified(f"The export ends before {end}, so later entries of its dates may be missing.")
 
 
 def _extent(part: Part | None, latest: Checkpoint) -> str:

@@ -47,9 +47,14 @@ class Checker:
             raise Unverified(f"Entry {line.index:,} was changed: it does not match the hash that it was sealed with.")
         try:
             opened = envelope.read(line.envelope)
-            committed, _, _ = opened["commitment"], opened["kind"], opened["at"]
+            committed, readable = (
+                opened["commitment"],
+                isinstance(opened["facts"], dict) and {"kind", "at"} <= {*opened},
+            )
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise Unverified(f"Entry {line.index:,} was changed: its envelope cannot be read.") from None
+            readable = False
+        if not readable:
+            raise Unverified(f"Entry {line.index:,} was changed: its envelope cannot be read.")
         if line.payload is None:
             self.absent += committed is not None
         elif (

@@ -1,9 +1,10 @@
 """Checking a receipt: each of its entries is in the tree that its checkpoint signs."""
 
 import json
+from collections.abc import Iterator
 
 from ledger.proofs import merkle, trust
-from ledger.proofs.formats import Receipt
+from ledger.proofs.formats import FRAME, Receipt
 from ledger.proofs.notes import Unverified, VerifierKey
 from ledger.proofs.trust import Chain, count
 from ledger.verifier import story
@@ -27,17 +28,43 @@ def check(receipt: Receipt, key: VerifierKey, earlier: str | None) -> list[str]:
         before, given = chain.earlier(earlier), receipt.consistency
         trust.check_extends(latest, before, given.proof if given and given.size == before.size else None)
         found.append(f"It extends the earlier checkpoint of {count(before.size, 'entry')}.")
-    return [*found, "", *story.tell(entries, receipt.subject)]
+    return [*found, "", *story.tell([entry for entry in entries if _is_told(entry, receipt)], receipt.subject)]
 
 
-def _completeness(receipt: Receipt, entries: list[story.Proven]) -> list[str]:
+def _is_told(entry: story.Proven, receipt: Receipt) -> bool:
+    if receipt.about != "call" or entry.envelope["subject"] != receipt.subject:
+        return True
+    return entry.kind in FRAME or entry.facts.get("call") == receipt.call
+
+
+def _completeness(receipt: Receipt, entries: list[story.Proven]) -> Iterator[str]:
     own = [entry for entry in entries if entry.envelope["subject"] == receipt.subject]
     if not own:
         raise Unverified("The receipt holds no entry about its own subject.")
-    if receipt.about != "run":
-        return []
-    for seq, entry in enumerate(own, 1):
-        if entry.envelope["seq"] != seq:
+    if receipt.about == "run":
+        _check_steps(own, 1, own[-1].envelope.get("seq"))
+        yield f"None is missing from the run's start to {_last(own, story.ENDINGS, 'its end')}."
+    elif receipt.about == "call":
+        its = [entry for entry in own if receipt.call and entry.facts.get("call") == receipt.call]
+        if not its or its[0].kind != "tool.requested":
+            raise Unverified("The entry that asks for the call is missing from the receipt.")
+        _check_steps(own, its[0].envelope.get("seq"), its[-1].envelope.get("seq"))
+        last = _last(its, story.OUTCOMES, "its outcome")
+        yield f"It is about one call of the run, {receipt.call}. None is missing from its request to {last}."
+    elif len(entries) > 1:
+        raise Unverified("The receipt says that it is about one entry, and holds several.")
+    if len(own) < len(entries):
+        yield "Roles are as the receipt's entries give them. Only an export proves that no change is left out."
+
+
+def _check_steps(own: list[story.Proven], first: int | None, last: int | None) -> None:
+    if first is None or last is None:
+        raise Unverified("The receipt's subject is not a run.")
+    held = {entry.envelope.get("seq") for entry in own}
+    for seq in range(first, last + 1):
+        if seq not in held:
             raise Unverified(f"Step {seq} of the run's entries is missing from the receipt.")
-    ended = any(entry.kind in story.ENDINGS for entry in own)
-    return [f"None is missing from the run's start to {'its end' if ended else 'the last one, which is not its end'}."]
+
+
+def _last(entries: list[story.Proven], endings: tuple[str, ...], name: str) -> str:
+    return name if any(entry.kind in endings for entry in entries) else f"the last one, which is not {name}"

@@ -7,6 +7,9 @@ from tenants import jsontext, masking
 from tenants.hidden import spell_out
 
 ENDINGS = ("run.completed", "run.failed", "run.cancelled", "run.timed_out")
+OUTCOMES = tuple(
+    f"tool.{word}" for word in ("completed", "failed", "denied", "rejected", "cancelled", "reconciled", "mocked")
+)
 SHOWN_CHARACTERS = 400
 
 # Each kind's sentence, and the field of its payload that follows it.

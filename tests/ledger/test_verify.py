@@ -40,6 +40,7 @@ def test_each_kind_of_tampering_is_caught_and_named(api, run, key, subtests):
     assert "Payloads: " in verify(joined(lines), key)
     assert "whole ledger" in verify(joined([{"format": lines[0]["format"]}, *without_hashes(lines[1:])]), key)
     at = next(n for n, line in enumerate(lines) if '"amount":50' in line.get("payload", ""))
+    rotation = json.loads(lines[1]["envelope"]) | {"kind": "ledger.key_rotated", "facts": []}
     forged = changed(lines, 4, "envelope", '"v":1', '"v":1 ')
     cases = {
         "Entry 3 was changed": forged,
@@ -59,6 +60,7 @@ def test_each_kind_of_tampering_is_caught_and_named(api, run, key, subtests):
         "newer release": [{"format": "controlplane-ledger/2"}, *lines[1:]],
         "neither an export nor a receipt": lines[1:],
         "wrong `index`": [lines[0], lines[1] | {"index": "0"}, *lines[2:]],
+        "envelope cannot be read": [lines[0], {"index": 0, "envelope": json.dumps(rotation)}, *lines[2:]],
         "not a JSON object": [lines[0], [], *lines[2:]],
     }
     for message, tampered in cases.items():
@@ -120,6 +122,13 @@ def test_a_range_of_dates_shows_that_it_is_complete_and_no_content_from_outside_
         assert "a part of the ledger" in verify(api.text("ledger/export", **empty), key)
 
 
+def test_a_range_of_indexes_cannot_pass_for_all_since_or_until_a_date(api, run, key):
+    for query, claim in (({"last": 5}, {"since": "2001-01-01T00:00Z"}), ({"first": 5}, {"until": "2999-01-01T00:00Z"})):
+        heading, *lines = lines_of(api.text("ledger/export", **query))
+        with pytest.raises(Unverified, match="may be missing"):
+            verify(joined([heading | {"part": heading["part"] | claim}, *lines]), key)
+
+
 def test_a_receipt_tells_who_allowed_what_in_their_role_of_that_time(api, target, key):
     approver = api.member("approver")
     api.post("policy", review())
@@ -160,6 +169,26 @@ def test_a_changed_or_thinned_receipt_fails(api, run, key):
     for message, tampered in cases.items():
         with pytest.raises(Unverified, match=message):
             verify(json.dumps(receipt | {"entries": tampered}), key)
+
+
+def test_a_calls_receipt_cannot_lose_a_step_and_has_no_content_of_other_calls(api, target, key):
+    api.deploy(target, asks(refund(), refund(777)))
+    run = api.start()
+    first, second = sorted(api.list("approvals", run=run["id"]), key=lambda each: each["arguments"]["amount"])
+    api.decide(second)
+    api.decide(first, arguments={"order_id": "7", "amount": 5})
+    api.settle(run)
+    receipt = api.get(f"runs/{run['id']}/calls/{api.calls(run)[0]['id']}/receipt?include=all")
+    story, entries = verify(json.dumps(receipt), key), receipt["entries"]
+    assert ("from its request to its outcome" in story, story.count("was asked for. ")) == (True, 1)
+    assert not [entry for entry in entries if ":777" in entry.get("payload", "")]
+    for at in range(1, len(entries) - 1):
+        with pytest.raises(Unverified, match="is missing from the receipt"):
+            verify(json.dumps(receipt | {"entries": entries[:at] + entries[at + 1 :]}), key)
+    assert "which is not its outcome" in verify(json.dumps(receipt | {"entries": entries[:-1]}), key)
+    for claim in ({"about": "entry"}, {"about": "run"}, {"call": None}):
+        with pytest.raises(Unverified):
+            verify(json.dumps(receipt | claim), key)
 
 
 def test_one_entry_has_a_receipt(api, run, key):

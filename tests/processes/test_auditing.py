@@ -37,6 +37,8 @@ def test_verify_reads_files_as_windows_saves_them_and_says_what_is_wrong(command
     save("export", export.replace("order 7", "order 8"))
     assert "NOT VERIFIED. The payload of entry" in command("verify", "export", "--key", key, expect=1)
     assert "not a verifier key" in command("verify", "export", "--key", key[:-4], expect=1)
+    save("refusal", '{"detail": "Sign in \\ud800"}')
+    assert "the service's answer: Sign in" in command("verify", "refusal", "--key", key, expect=1)
     assert "No such file" in command("verify", "missing", "--key", key, expect=1)
 
 
