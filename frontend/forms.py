@@ -14,10 +14,10 @@ Values = dict[str, Any]
 OVERTAKEN = "overtaken"
 
 
-def check_base(values: Values, newest: object) -> None:
+def check_base(values: Values, newest: object, detail: str = "") -> None:
     """A form's `base` is the newest version when it was drawn, so that nobody's work is replaced unseen."""
     if values.get("base") != str(newest):
-        detail = f"Someone published version {newest} meanwhile. Publish again to replace it with yours."
+        detail = detail or f"Someone published version {newest} meanwhile. Publish again to replace it with yours."
         raise Conflict(detail, code=OVERTAKEN)
 
 

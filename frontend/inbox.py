@@ -16,7 +16,7 @@ from approvals.models import Token
 from frontend.forms import Values
 from frontend.pages import Done, TenantPage, problem_page
 from tenants import jsontext
-from tenants.errors import Problem
+from tenants.errors import Fault, Invalid, Problem
 from tenants.principals import actor_names
 from tenants.scope import tenant_scope
 from tenants.validation import M, validate
@@ -42,9 +42,11 @@ class Deciding(TenantPage):
         return {"cards": cards, "refresh": f"{self.request.path}?{query.urlencode(safe=',')}"}
 
     def press_decide(self, values: Values) -> Done:
-        edited = values.pop("arguments", "")
-        if edited and values["decision"] == "approve":
-            values["arguments"] = jsontext.loads(edited)
+        edited = values.pop("arguments", None)
+        if edited is not None and values["decision"] == "approve":
+            values["arguments"] = jsontext.loads(edited) if edited.strip() else None
+            if not isinstance(values["arguments"], dict):
+                raise Invalid(Fault("/arguments", "They must be a JSON object. Nothing was approved."))
         deciding.decide(values["approval"], _read(deciding.EditingBallot, values), by=self.by)
         return "Your changes are recorded." if "arguments" in values else _thanks(values["decision"])
 

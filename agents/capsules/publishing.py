@@ -76,6 +76,11 @@ def _publishable(name: str, by: Principal) -> Capsule:
     return capsule or Capsule.objects.create(id=new_id("cap"), name=name)
 
 
+def was_active(version: CapsuleVersion) -> bool:
+    activations = of_subject(version.capsule_id).filter(kind="capsule.activated")
+    return any(entry.data["fingerprint"] == version.fingerprint for entry in load(activations, ()))
+
+
 def _activate(capsule: Capsule, version: CapsuleVersion, by: Principal) -> None:
     capsule.active = version
     capsule.save(update_fields=["active"])
@@ -88,8 +93,10 @@ def _unpassed(capsule: Capsule, version: CapsuleVersion) -> str | None:
         status=Result.PASSED, version__fingerprint=version.fingerprint, revision=F("suite__revision")
     )
     waiting = capsule.suites.filter(required=True).exclude(id__in=passed.values("suite")).order_by("name").first()
-    activations = of_subject(capsule.id).filter(kind="capsule.activated")
-    if waiting is None or any(e.data["fingerprint"] == version.fingerprint for e in load(activations, ())):
+    if waiting is None or was_active(version):
         return None
+    held = f"Version {version.number} cannot be active until it passes the suite '{waiting.name}'"
+    if not waiting.cases.exists():
+        return f"{held}, which has no cases. Give it one, or stop requiring it."
     command = f"controlplane eval {capsule.name} --suite {waiting.name} --version {version.number}"
-    return f"Version {version.number} cannot be active until it passes the suite '{waiting.name}'. Run `{command}`."
+    return f"{held}. Run `{command}`."

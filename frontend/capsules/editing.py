@@ -16,7 +16,7 @@ _LIMITS = ("max_steps", "max_tool_calls", "max_cost", "timeout_seconds")
 
 class EditForm(Form):
     instructions = forms.Text("Instructions", "The system prompt.", rows=8)
-    description = forms.Line("Description")
+    description = forms.Text("Description", rows=2)
     mode = forms.Choice(
         "Policy mode", get_args(Mode), "It decides the calls that no rule matches. Rules are in the YAML."
     )

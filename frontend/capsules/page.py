@@ -49,9 +49,11 @@ class CapsulePage(TenantPage):
 
     @cached_property
     def version(self) -> CapsuleVersion:
-        """The one in the URL, or else the active one."""
-        number = self.number("version") or (None if self.capsule.active else self.newest)
-        return versions.chosen_version(self.capsule, number)
+        return versions.chosen_version(self.capsule, self.number("version") or self.draft())
+
+    def draft(self) -> int | None:
+        """The version to show in place of the active one, when the URL names none."""
+        return None if self.capsule.active else self.newest
 
     @cached_property
     def spec(self) -> CapsuleSpec:
@@ -74,6 +76,11 @@ class AuthorsPage(CapsulePage):
     def context(self) -> Values:
         self.here.require(Permission.PUBLISH)
         return super().context()
+
+    def draft(self) -> int | None:
+        """Edits build on one that waits for its suite, and not on one that was rolled back."""
+        newest = versions.chosen_version(self.capsule, self.newest)
+        return super().draft() if newest == self.capsule.active or publishing.was_active(newest) else self.newest
 
     def publish(self, document: str | dict[str, Any]) -> HttpResponse:
         self.here.require(Permission.PUBLISH)

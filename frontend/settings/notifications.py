@@ -38,7 +38,8 @@ class Channels(TenantPage):
         yield self.form(ChannelForm, "save", initial, kind=[old.kind] if old else _KINDS.items())
 
     def do_save(self, values: Values) -> Done:
-        if not (values.pop("content", None) or values.get("include")):
+        # On a new channel a tick is a choice. On an old one it was there already.
+        if not (values.pop("content", None) or (values.get("include") and "edit" not in self.request.GET)):
             values.pop("include", None)
         channels.put_channel(validate(channels.NewChannel, values), by=self.by)
         return self.go(self.request.path, "The channel is stored.")

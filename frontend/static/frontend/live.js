@@ -85,6 +85,8 @@ document.addEventListener("submit", async (event) => {
   form.closest(".request").focus({ preventScroll: true });
   await htmx.ajax("POST", page.dataset.refresh, { source: form.closest(".request"), values }).catch(() => (offline.hidden = false));
   form.ariaBusy = null;
+  // An edit that was recorded must not be sent again over someone's later one.
+  if (edit && offline.hidden && document.querySelector("#toasts .success:last-child")) edit.value = edit.defaultValue;
 });
 
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {

@@ -13,7 +13,15 @@ export function morph(live, fresh) {
     if (VIEWERS_OWN.has(name) || value === live.getAttribute(name)) continue;
     value === null ? live.removeAttribute(name) : live.setAttribute(name, value);
   }
-  if (!live.matches("textarea, [data-own]")) morphChildren(live, fresh);
+  if (live.matches("textarea")) morphText(live, fresh);
+  else if (!live.matches("[data-own]")) morphChildren(live, fresh);
+}
+
+function morphText(live, fresh) {
+  if (live.defaultValue === fresh.defaultValue) return;
+  const untouched = live.value === live.defaultValue;
+  live.defaultValue = fresh.defaultValue;
+  if (untouched) live.value = live.defaultValue;
 }
 
 function morphChildren(live, fresh) {
