@@ -2,8 +2,8 @@ FROM python:3.11-slim
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 CONTROLPLANE_DATA_DIR=/data/controlplane
 WORKDIR /src
-COPY requirements/base.txt requirements/base.txt
-RUN pip install --requirement requirements/base.txt
+COPY requirements/providers.txt requirements/providers.txt
+RUN pip install --requirement requirements/providers.txt
 COPY . .
 RUN pip install --no-deps .
 RUN useradd --system --create-home --home-dir /data controlplane

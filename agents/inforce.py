@@ -7,10 +7,11 @@ from typing import Any
 
 from agents.models import Budget, PolicyVersion, Stop
 from agents.spec.budgets import BudgetSpec
+from agents.spec.connections import ConnectionOptions
 from agents.spec.policy import TenantPolicy, matches
 from approvals.models import Channel
 from ledger.envelope import NewerFormat
-from tenants.models import Tenant
+from tenants.models import Connection, Tenant
 
 FORMAT = 1
 
@@ -22,6 +23,7 @@ class InForce:
     stops: list[Stop]
     budgets: dict[str, BudgetSpec]
     channels: list[Channel]
+    concurrency: dict[str, int | None]
 
     def budgets_of(self, capsule: str) -> dict[str, BudgetSpec]:
         return {id: spec for id, spec in self.budgets.items() if matches(capsule, spec.capsule)}
@@ -50,4 +52,5 @@ def _read(tenant_id: str, epoch: str) -> InForce:
         stops=list(Stop.objects.order_by("id")),
         budgets={row.id: BudgetSpec.model_validate(document_of(row)) for row in Budget.objects.order_by("id")},
         channels=list(Channel.objects.order_by("name")),
+        concurrency={c.name: ConnectionOptions.stored(c.options).concurrency for c in Connection.objects.all()},
     )

@@ -64,7 +64,15 @@ def _about_model(event: EventRecord, _: str | None) -> Item:
     match event.kind:
         case "model.requested":
             again = f", attempt {data['attempt']}" if data["attempt"] > 1 else ""
-            return Item(event, f"Step {data['step']}: asking the model{again}", "quiet")
+            whom = (
+                f"model {data['candidate'] + 1} ({data['because'].replace('_', ' ')})"
+                if "candidate" in data
+                else "the model"
+            )
+            return Item(event, f"Step {data['step']}: asking {whom}{again}", "quiet")
+        case "model.routed":
+            able = ", ".join(str(index + 1) for index in data["eligible"])
+            return Item(event, f"Models that can serve: {able}", "quiet", " ".join(data.get("passed_over", ())))
         case "model.responded":
             text = "".join(part["text"] for part in data.get("parts", ()) if part["type"] == "text")
             return Item(event, "The model replied", prose=text)

@@ -1,5 +1,5 @@
 import json
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group as People
@@ -156,5 +156,9 @@ class Connection(TenantObject):
         return self.secret_id is not None
 
     @property
+    def declared(self) -> dict[str, Any]:
+        return dict(json.loads(self.options))
+
+    @property
     def prices(self) -> dict[str, dict[str, str]]:
-        return dict(json.loads(self.options).get("prices", {}))
+        return dict(self.declared.get("prices", {}))

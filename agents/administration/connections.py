@@ -3,17 +3,21 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 from django.utils import timezone
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from agents import eventloop
 from agents.administration.secrets import SecretValue
 from agents.engine.events import Message
 from agents.engine.results import ModelError
 from agents.engine.state import State
-from agents.providers import calling, scripted
-from agents.providers.catalogue import DEFAULT_BASE_URLS, Provider
+from agents.providers import calling, capabilities, catalogue, scripted
+from agents.providers.catalogue import Provider
+from agents.providers.endpoints import Endpoint
 from agents.providers.prices import Rates
-from agents.spec.capsule import CapsuleSpec, ModelChoice
+from agents.providers.service_accounts import ServiceAccount
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.connections import ConnectionOptions
+from agents.spec.models import ModelChoice
 from agents.spec.script import Script
 from ledger.writing import administering, record
 from tenants import vault
@@ -29,13 +33,17 @@ from tenants.validation import Document, Label, Name
 TEST_SECONDS = 30
 
 
-class NewConnection(Document):
+class NewConnection(ConnectionOptions):
     name: Name
     provider: Provider
     base_url: Url | None = None
     api_key: SecretValue | None = Field(None, repr=False, description="Needed again whenever `base_url` changes.")
     script: Script = Field((), max_length=1000, description="For `scripted`: what it answers at each step.")
     prices: dict[Label, Rates] = Field({}, max_length=1000, description="By model name, in place of published prices.")
+
+    @property
+    def address(self) -> str:
+        return catalogue.address(self.provider, self.base_url, self.region)
 
 
 class TestRequest(Document):
@@ -63,10 +71,12 @@ def put_connection(request: NewConnection, *, by: Principal) -> Connection:
         dropped = connection.secret if request.provider == "scripted" else None
         connection.name, connection.provider = request.name, request.provider
         connection.base_url, connection.updated_at = request.base_url or "", timezone.now()
-        connection.options = request.model_dump_json(include={"script", "prices"}, exclude_defaults=True)
+        connection.options = request.model_dump_json(
+            include={"script", "prices", *ConnectionOptions.model_fields}, exclude_defaults=True
+        )
         if request.api_key:
             # A capsule cannot name this secret, because its references have no dots.
-            hosts = [origin_of(_address(request.provider, request.base_url))]
+            hosts = [origin_of(request.address)]
             connection.secret = vault.store(f"connection.{request.name}", request.api_key, hosts)
         elif dropped:
             connection.secret = None
@@ -93,9 +103,10 @@ def try_connection(name: str, request: TestRequest, *, by: Principal) -> TestRes
     by.require(Permission.ADMINISTER)
     with administering():
         record("connection.tested", _named(name).id, by=by, config={"name": name, "model": request.model})
-    capsule = CapsuleSpec(name="test", model=ModelChoice(connection=name, name=request.model))
+    model = ModelChoice(connection=name, name=request.model, max_tokens=16)
+    capsule = CapsuleSpec(name="test", model=model)
     began = time.monotonic()
-    outcome = calling.prepare(by.tenant, capsule, State(input=(Message(role="user", content="Say OK."),)), 16)
+    outcome = calling.prepare(by.tenant, capsule, State(input=(Message(role="user", content="Say OK."),)), model)
     if callable(outcome):
         release_connection()
         began = time.monotonic()
@@ -105,15 +116,16 @@ def try_connection(name: str, request: TestRequest, *, by: Principal) -> TestRes
     return TestResult(ok=not failed, detail=failed or f"{request.model} answered.", duration_ms=took)
 
 
+def capabilities_of(name: str, model: str, *, by: Principal) -> capabilities.Report:
+    by.require(Permission.PUBLISH)
+    return capabilities.report(_named(name), model)
+
+
 def _named(name: str) -> Connection:
     connection = Connection.objects.filter(name=name).first()
     if connection is None:
         raise NotFound(f"There is no connection '{name}'.")
     return connection
-
-
-def _address(provider: str, base_url: str | None) -> str:
-    return base_url or DEFAULT_BASE_URLS.get(provider, "")
 
 
 def _faults(request: NewConnection, current: Connection) -> Iterator[Fault]:
@@ -126,13 +138,25 @@ def _faults(request: NewConnection, current: Connection) -> Iterator[Fault]:
         return
     if request.script:
         yield Fault("/script", "Only the provider `scripted` takes a script.")
-    address = _address(request.provider, request.base_url)
-    if not address:
+    if missing := catalogue.missing_sdk(request.provider):
+        yield Fault("/provider", missing)
+    if bool(request.region) != (request.provider in catalogue.REGIONAL):
+        yield Fault("/region", f"{' and '.join(catalogue.REGIONAL)} need a region, and no other provider takes one.")
+    elif not request.address:
         yield Fault("/base_url", "This provider needs a base URL, such as https://llm.example.com/v1.")
     elif request.api_key:
-        if not (request.api_key.isascii() and request.api_key.isprintable()):
-            yield Fault("/api_key", "The key holds a line break or an invisible character. Copy it again.")
-    elif current.secret_id and address != _address(current.provider, current.base_url):
-        yield Fault("/api_key", "Give the key again: a stored key is never sent to a new address.")
-    elif not (current.secret_id or request.base_url):
+        yield from _key_faults(request.provider, request.api_key)
+    elif current.secret_id and (request.provider, request.address) != (current.provider, Endpoint.of(current).base_url):
+        yield Fault("/api_key", "Give the key again: a stored key is never sent to a new address or provider.")
+    elif not (current.secret_id or (request.base_url and request.provider not in (*catalogue.REGIONAL, "azure"))):
         yield Fault("/api_key", f"{request.provider} needs an API key.")
+
+
+def _key_faults(provider: str, key: str) -> Iterator[Fault]:
+    if provider == "google-vertex":
+        try:
+            ServiceAccount.model_validate_json(key)
+        except ValidationError:
+            yield Fault("/api_key", "Give the whole text of a service account's JSON key file.")
+    elif not (key.isascii() and key.isprintable()):
+        yield Fault("/api_key", "The key holds a line break or an invisible character. Copy it again.")

@@ -8,6 +8,7 @@ from agents.engine import arguments, asides, conditions, guardrails, patterns, p
 from agents.providers import prices
 from agents.spec import summaries
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.models import FREE_TOOL_CHOICES, Candidate
 from agents.spec.policy import Guardrail
 from agents.spec.tools import PLACEHOLDER, SECRET_REFERENCE, HttpTool, Purpose
 from tenants import jsontext
@@ -31,6 +32,10 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     for index, guardrail in enumerate(spec.guardrails):
         yield from _unknown_tools(guardrail.tool, spec, f"/guardrails/{index}/tool")
     yield from guardrail_faults(spec.guardrails)
+    offered = [tool.name for tool in spec.offered]
+    for place, model in models_of(spec):
+        if model.tool_choice not in (known := [*FREE_TOOL_CHOICES, *offered] if offered else ["auto", "none"]):
+            yield Fault(f"{place}/tool_choice", f"Give one of: {', '.join(known)}.")
     own_cap = spec.limits.max_cost is not None
     capped = own_cap or any(budget.counts(None) for budget in inforce.of(tenant).budgets_of(spec.name).values())
     if capped and (problem := lacking_price(spec)):
@@ -38,12 +43,19 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
 
 
 def lacking_price(spec: CapsuleSpec) -> str | None:
-    if spec.model is None or prices.of_model(spec.model):
-        return None
-    return (
-        f"The cost of '{spec.name}' cannot be capped, because its model '{spec.model.name}' has no known price. "
-        f"An admin can give one in the `prices` of the connection '{spec.model.connection}'."
-    )
+    for model in spec.model.in_order if spec.model else ():
+        if prices.of_model(model) is None:
+            return (
+                f"The cost of '{spec.name}' cannot be capped, because its model '{model.name}' has no known price. "
+                f"An admin can give one in the `prices` of the connection '{model.connection}'."
+            )
+    return None
+
+
+def models_of(spec: CapsuleSpec) -> Iterator[tuple[str, Candidate]]:
+    """Each with its pointer."""
+    for index, model in enumerate(spec.model.in_order if spec.model else ()):
+        yield f"/model/candidates/{index - 1}" if index else "/model", model
 
 
 def guardrail_faults(given: Sequence[Guardrail]) -> Iterator[Fault]:

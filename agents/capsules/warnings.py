@@ -5,7 +5,7 @@ from typing import Any
 
 from agents import inforce
 from agents.capsules import versions
-from agents.capsules.checks import may_take
+from agents.capsules.checks import may_take, models_of
 from agents.engine import conditions, policy
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Rule, TenantPolicy, matches
@@ -17,9 +17,10 @@ from tenants.models import Connection, Group, Member, Secret, Tenant
 
 
 def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
-    if spec.model and not Connection.objects.filter(name=spec.model.connection).exists():
-        hint = suggestion(spec.model.connection, Connection.objects.values_list("name", flat=True))
-        yield Fault("/model/connection", f"There is no connection '{spec.model.connection}' yet.{hint}")
+    connections = list(Connection.objects.values_list("name", flat=True))
+    for place, name in ((place, model.connection) for place, model in models_of(spec)):
+        if name not in connections:
+            yield Fault(f"{place}/connection", f"There is no connection '{name}' yet.{suggestion(name, connections)}")
     secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
     for index, tool in enumerate(spec.tools):
         found = [*_about_secrets(tool, spec.name, secrets), *_about_oversight(tool, spec, inforce.of(tenant).policy)]

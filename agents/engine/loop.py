@@ -1,13 +1,16 @@
 """A run's loop: ask the model, pass its calls through the gate, ask again. A direct run is one call, with no model."""
 
+from datetime import timedelta
+
 from agents.engine import events as e
-from agents.engine import gate, limits, outcomes, reviews
+from agents.engine import gate, limits, outcomes, reviews, routing
 from agents.engine.calls import Call, CallState
 from agents.engine.state import State
 from agents.engine.steps import Action, AskModel, Context, Record, Refusal, Send, Step, Wait
 from tenants import jsontext
 
 MAX_RECOVERIES = 5
+WHILE_BUSY = timedelta(seconds=0.5)
 
 
 def decide(state: State, context: Context) -> Step:
@@ -49,10 +52,17 @@ def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
         return Record(
             [e.RunFailed(code="permission", detail="Whoever started this run may no longer run this capsule.")]
         )
-    if isinstance(allowance := context.standing.afford_model(state), Refusal):
+    index, why = routing.choose(state, model)
+    candidate = model.in_order[index]
+    if isinstance(allowance := context.standing.afford_model(state, candidate), Refusal):
         return Record([e.RunFailed(**vars(allowance))])
-    intent = e.ModelRequested(step=state.step, attempt=state.model_failures + 1, reserved=allowance.reserved)
-    return AskModel(intent, min(model.timeout_seconds, seconds_left), allowance.max_tokens or model.max_tokens)
+    if context.standing.is_busy(candidate.connection):
+        return Wait(context.now + WHILE_BUSY)
+    intent = e.ModelRequested(
+        step=state.step, attempt=len(state.model_failures) + 1, reserved=allowance.reserved, **why
+    )
+    capped = candidate.model_copy(update={"max_tokens": allowance.max_tokens or candidate.max_tokens})
+    return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped)
 
 
 def _ending(state: State, context: Context) -> e.RunEnded | None:
@@ -73,7 +83,7 @@ def _ending(state: State, context: Context) -> e.RunEnded | None:
             code="timeout", detail=f"The run worked for {worked:g} s; `limits.timeout_seconds` is {most:g}."
         )
     if (failure := state.model_failure) and failure.retry_in_ms is None:
-        tries = f" It was tried {state.model_failures} times." if state.model_failures > 1 else ""
+        tries = f" It was tried {len(state.model_failures)} times." if len(state.model_failures) > 1 else ""
         return e.RunFailed(code=failure.code, detail=failure.detail + tries)
     return limits.passed(state, context.capsule.limits)
 

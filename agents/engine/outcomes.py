@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.engine import asides
+from agents.engine import asides, routing
 from agents.engine import events as e
 from agents.engine.arguments import with_fixed
 from agents.engine.calls import Call
@@ -79,7 +79,6 @@ def _request(ask: Ask, step: int, context: Context) -> e.ToolRequested:
 
 def _model_failed(error: ModelError, duration_ms: int, state: State, context: Context) -> e.ModelFailed:
     assert context.capsule.model is not None
-    delay = context.capsule.model.retries.delay_ms(state.model_failures + 1, error.retry_after)
     return e.ModelFailed(
         step=state.step,
         code=error.code,
@@ -87,7 +86,8 @@ def _model_failed(error: ModelError, duration_ms: int, state: State, context: Co
         detail=error.detail,
         may_have_cost=error.may_have_cost,
         duration_ms=duration_ms,
-        retry_in_ms=delay if error.retryable else None,
+        retryable=error.retryable,
+        retry_in_ms=routing.delay_after(error, state, context.capsule.model),
     )
 
 

@@ -80,7 +80,14 @@ class State:
     intent: e.Recorded | None = None
     """The request to a model or a tool that has no outcome yet."""
     model_failure: e.ModelFailed | None = None
-    model_failures: int = 0
+    model_failures: tuple[tuple[int, bool], ...] = ()
+    """Of this step: each failed candidate, and whether it is worth asking again."""
+    eligible: tuple[int, ...] | None = None
+    """The candidates that met the capsule's requirements. With no record of that, all."""
+    candidate: int = 0
+    """The one that was asked last."""
+    serving: int | None = None
+    """The one that answered last."""
     retry_at: datetime | None = None
     recoveries: int = 0
     paused_by: str | None = None
@@ -127,6 +134,8 @@ def evolve(state: State, entry: e.Recorded) -> State:
         case e.RunCreated():
             turns, mocks = (Turn(),) if event.run_kind == "direct" else (), () if event.evaluation else None
             return replace(state, created=event, turns=turns, mocks=mocks)
+        case e.ModelRouted():
+            return replace(state, eligible=event.eligible)
         case e.TrialStaged():
             return replace(state, mocks=event.mocks)
         case e.RunErased():
@@ -162,14 +171,16 @@ def _after_model_event(state: State, entry: e.Recorded) -> State:
             )
             usage = replace(usage, cost=usage.cost and event.cost and plain(Decimal(usage.cost) + Decimal(event.cost)))
             turns = (*state.turns, Turn(event, entry.seq))
-            return replace(state, turns=turns, intent=None, model_failures=0, usage=usage)
+            return replace(state, turns=turns, intent=None, model_failures=(), serving=state.candidate, usage=usage)
         case e.ModelFailed():
             usage = state.usage.plus(model_ms=event.duration_ms)
-            failed = replace(state, model_failure=event, model_failures=state.model_failures + 1, usage=usage)
+            failures = (*state.model_failures, (state.candidate, event.retryable))
+            failed = replace(state, model_failure=event, model_failures=failures, usage=usage)
             return _closing_intent(failed, entry.at, event.retry_in_ms)
         case e.ModelInterrupted():
             return replace(state, intent=None, usage=state.usage.plus(model_ms=event.duration_ms))
-    return replace(state, intent=entry, retry_at=None, model_failure=None)
+    assert isinstance(event, e.ModelRequested)
+    return replace(state, intent=entry, retry_at=None, model_failure=None, candidate=event.candidate or 0)
 
 
 def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:

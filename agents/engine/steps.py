@@ -9,6 +9,7 @@ from agents.engine.calls import Call, Review
 from agents.engine.events import Event
 from agents.engine.state import State
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.models import Candidate
 from agents.spec.policy import TenantPolicy
 from agents.spec.tools import HttpTool
 from approvals.quorum import Party
@@ -51,7 +52,10 @@ class Standing(Protocol):
     def afford_call(self, call: Call) -> tuple[str, ...] | Refusal:
         """The budgets that have room for the call."""
 
-    def afford_model(self, state: State) -> Allowance | Refusal: ...
+    def afford_model(self, state: State, model: Candidate) -> Allowance | Refusal: ...
+
+    def is_busy(self, connection: str) -> bool:
+        """Whether as many model calls are under way on it as it allows."""
 
     def votes_stand(self, review: Review) -> bool:
         """Whether enough of those who approved still have the right to."""
@@ -89,7 +93,7 @@ class AskModel:
 
     intent: Event
     seconds: float
-    max_tokens: int | None
+    model: Candidate
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def start(capsule: str, suite_name: str, request: NewEvaluation, *, by: Principa
     suite = suites.get_suite(capsule, suite_name, by=by)
     rights.on(suite.capsule_id, by).require(Permission.START_RUNS)
     version = versions.get_version(suite.capsule, request.version or suite.capsule.versions.count())
-    starting.check_model(versions.spec_of(version.id))
+    routing = starting.routing_of(versions.spec_of(version.id))
     with recording():
         # Under their sources' locks, cases are read either before an erasure or not at all.
         sources = Run.objects.filter(id__in=suite.cases.values("source")).order_by("id")
@@ -76,7 +76,7 @@ def start(capsule: str, suite_name: str, request: NewEvaluation, *, by: Principa
         )
         record("evaluation.started", evaluation.id, by=by, config=None, cases=len(cases), **facts_of(evaluation))
         for case in cases:
-            _start_trial(evaluation, case, by)
+            _start_trial(evaluation, case, routing, by)
     return evaluation
 
 
@@ -113,11 +113,11 @@ def describe(evaluation_id: str, *, by: Principal) -> EvaluationRecord:
     return EvaluationRecord(**dict(found[0]), cases=cases)
 
 
-def _start_trial(evaluation: Evaluation, case: Case, by: Principal) -> None:
+def _start_trial(evaluation: Evaluation, case: Case, routing: list[e.Event], by: Principal) -> None:
     spec = suites.spec_of(case)
     given = {name: getattr(spec, name) for name in ("input", "user", "context", "metadata")}
     request = starting.NewRun(capsule=evaluation.version.capsule.name, title=spec.name, priority=PRIORITY, **given)
-    first = [e.TrialStaged(mocks=spec.mocks), request.received]
+    first = [e.TrialStaged(mocks=spec.mocks), *routing, request.received]
     run = starting.create_run(request, evaluation.version, first, by=by, run_kind="trial", evaluation=evaluation.id)
     expect = spec.expect.model_dump_json(exclude_defaults=True)
     Trial.objects.create(evaluation=evaluation, case=spec.name, source_id=case.source_id, run=run, expect=expect)

@@ -14,6 +14,7 @@ from agents.engine.state import State
 from agents.evaluation import evaluations, expectations
 from agents.models import TEST_KINDS, Evaluation, Result, Run, Trial
 from agents.runs import journal, starting
+from agents.spec.models import Candidate, ModelChoice
 from agents.spec.suites import Expectations, Judge
 from ledger.writing import record, recording
 from tenants import jsontext, principals
@@ -83,7 +84,15 @@ def _ask_judge(trial: Trial, judge: Judge, state: State) -> Run | None:
         by=by,
         run_kind="judge",
         evaluation=trial.evaluation_id,
-        judge=judge.model or spec_of(run.version_id).model,
+        judge=judge.model or _plain(spec_of(run.version_id).model, state),
+    )
+
+
+def _plain(model: ModelChoice | None, state: State) -> ModelChoice:
+    """The model that did the work, with no tool forced on it."""
+    assert model is not None
+    return ModelChoice(
+        **model.in_order[state.candidate].model_dump(include=Candidate.model_fields.keys() - {"tool_choice"})
     )
 
 

@@ -19,6 +19,7 @@ from agents.models import PolicyVersion, Run
 from agents.runs import access, journal
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.inputs import Bounded
+from agents.spec.models import Candidate
 from agents.spec.policy import Guardrail, Rule, TenantPolicy
 from approvals.quorum import Party
 from tenants import encryption
@@ -94,8 +95,11 @@ class _Recorded:
     def afford_call(self, call: Call) -> tuple[str, ...]:
         return ()
 
-    def afford_model(self, state: State) -> Allowance:
+    def afford_model(self, state: State, model: Candidate) -> Allowance:
         return Allowance()
+
+    def is_busy(self, connection: str) -> bool:
+        return False
 
     def votes_stand(self, review: Review) -> bool:
         return True

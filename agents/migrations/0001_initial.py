@@ -222,6 +222,7 @@ class Migration(migrations.Migration):
                 ("usage", models.JSONField(default=dict)),
                 ("reviewed", models.BooleanField(default=False)),
                 ("paused_by", models.CharField(blank=True, max_length=40)),
+                ("calling", models.CharField(blank=True, max_length=64)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
@@ -647,6 +648,12 @@ class Migration(migrations.Migration):
             model_name="run",
             index=models.Index(
                 condition=models.Q(("paused_by", ""), _negated=True), fields=["paused_by"], name="run_paused"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("calling", ""), _negated=True), fields=["tenant", "calling"], name="run_calling"
             ),
         ),
         migrations.AddIndex(

@@ -39,6 +39,8 @@ class Run(TenantObject):
     # It has needed an approval or a reconciliation, which lets approvers read it.
     reviewed = models.BooleanField(default=False)
     paused_by = models.CharField(max_length=ID_LENGTH, blank=True)
+    # The connection on which a model call is under way.
+    calling = models.CharField(max_length=64, blank=True)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
@@ -57,6 +59,7 @@ class Run(TenantObject):
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
             models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
+            models.Index(fields=["tenant", "calling"], condition=~models.Q(calling=""), name="run_calling"),
             models.Index(
                 fields=["tenant", "finished_at"],
                 condition=models.Q(erased_at=None, finished_at__isnull=False),

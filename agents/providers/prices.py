@@ -4,7 +4,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
 
-from agents.spec.capsule import ModelChoice
+from agents.providers.catalogue import PROVIDERS
+from agents.spec.models import Candidate
 from tenants.models import Connection
 from tenants.validation import Document, Money
 
@@ -24,7 +25,7 @@ class Rates(Document):
         )
 
 
-def of_model(model: ModelChoice) -> Price | None:
+def of_model(model: Candidate) -> Price | None:
     connection = Connection.objects.filter(name=model.connection).first()
     return find(connection, model.name) if connection else None
 
@@ -35,7 +36,7 @@ def find(connection: Connection, model: str) -> Price | None:
     if connection.provider == "scripted":
         return Rates(input_per_million=Decimal(), output_per_million=Decimal()).cost
     if connection.provider != "openai-compatible":
-        return _published(model, provider_id=connection.provider)
+        return _published(model, provider_id=PROVIDERS[connection.provider].priced_as or connection.provider)
     # An address that is not a known provider's is a proxy or a local server, so only the name is left to go by.
     return _published(model, provider_api_url=connection.base_url) or _published(model)
 

@@ -9,6 +9,7 @@ from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.results import Ask, ModelReply
 from agents.engine.state import State, Turn
+from agents.providers.catalogue import PROVIDERS
 from tenants import jsontext
 from tenants.scrubbing import Scrubber
 
@@ -45,7 +46,8 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
             taken.add(wire_id)
             said.append(m.ToolCallPart(call.request.name, call.request.arguments or {}, wire_id, **origin))
             results.append(_result(call, wire_id))
-    reply = m.ModelResponse(said, model_name=turn.reply.model, provider_name=turn.reply.provider)
+    system = PROVIDERS[turn.reply.provider].system or turn.reply.provider
+    reply = m.ModelResponse(said, model_name=turn.reply.model, provider_name=system)
     return [reply, m.ModelRequest(results)]
 
 

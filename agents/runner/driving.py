@@ -111,9 +111,7 @@ def _perform(lease: Lease, intent: Intent) -> Performed:
     action = intent.action
     prepared: Any
     if isinstance(action, AskModel):
-        prepared = calling.prepare(
-            lease.tenant, intent.context.capsule, intent.state, action.max_tokens, _preview(intent)
-        )
+        prepared = calling.prepare(lease.tenant, intent.context.capsule, intent.state, action.model, _preview(intent))
     else:
         prepared = http.prepare(
             lease.tenant,

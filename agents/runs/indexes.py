@@ -1,7 +1,7 @@
 """Keeping the rows that index a run's log in step with it, in the transaction that appends to it."""
 
 from dataclasses import asdict
-from datetime import UTC
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from agents.engine import events as e
@@ -16,18 +16,22 @@ from tenants.ids import new_id
 _CALL_FIELDS = ["state", "verdict", "approval", "edit_seq", "dry_run_seq", "verdict_seq", "outcome_seq"]
 _RUN_FIELDS = [
     *("status", "revision", "last_seq", "end_seq", "error_code", "usage", "reviewed", "started_at", "finished_at"),
-    *("paused_by", "context", "due_at", "leased", "recoveries"),
+    *("paused_by", "calling", "context", "due_at", "leased", "recoveries"),
 ]
 
 
 def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries: list[e.Recorded]) -> None:
     for entry in entries:
-        _index(run, capsule, entry)
+        _index(run, entry)
+        if isinstance(entry.event, e.ModelResponded) and capsule.model:
+            _count_use(run, capsule.model.in_order[before.candidate].name, entry.event, entry.at)
     _update_calls(run, after, {entry.event.call for entry in entries if isinstance(entry.event, e.CallEvent)})
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
     run.usage, run.paused_by = asdict(after.usage), after.paused_by or ""
     run.reviewed |= after.status in NEEDS_A_PERSON or any(call.state == CallState.UNKNOWN for call in after.batch)
+    asking = after.intent and isinstance(after.intent.event, e.ModelRequested)
+    run.calling = capsule.model.in_order[after.candidate].connection if asking and capsule.model else ""
     if after.end:
         run.end_seq, run.finished_at, run.context = after.end.seq, after.end.at, ""
         run.error_code = after.end.event.code if isinstance(after.end.event, e.RunFailed) else ""
@@ -40,7 +44,7 @@ def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> boo
     return before.status != after.status or any(isinstance(entry.event, inbox) for entry in entries)
 
 
-def _index(run: Run, capsule: CapsuleSpec, entry: e.Recorded) -> None:
+def _index(run: Run, entry: e.Recorded) -> None:
     event = entry.event
     if isinstance(event, e.ApprovalRequested):
         terms = {"revision": event.revision, "requirements": event.requirements, "expires_at": event.expires_at}
@@ -52,15 +56,17 @@ def _index(run: Run, capsule: CapsuleSpec, entry: e.Recorded) -> None:
         voting.close_request(event.approval, ApprovalStatus(event.outcome), at=entry.at)
     if isinstance(event, e.UndoRequested):
         Call.objects.filter(id=event.call).update(undone_by=event.run)
-    if isinstance(event, e.ModelResponded) and (model := capsule.model):
-        ModelUse.objects.create(
-            run=run,
-            day=entry.at.astimezone(UTC).date(),
-            model=model.name,
-            input_tokens=event.input_tokens,
-            output_tokens=event.output_tokens,
-            nanodollars=None if event.cost is None else min(int(Decimal(event.cost).scaleb(9)), 10**15),
-        )
+
+
+def _count_use(run: Run, model: str, reply: e.ModelResponded, at: datetime) -> None:
+    ModelUse.objects.create(
+        run=run,
+        day=at.astimezone(UTC).date(),
+        model=model,
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        nanodollars=None if reply.cost is None else min(int(Decimal(reply.cost).scaleb(9)), 10**15),
+    )
 
 
 def _update_calls(run: Run, state: State, changed: set[str]) -> None:

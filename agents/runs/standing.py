@@ -18,9 +18,11 @@ from agents.models import Run
 from agents.providers import prices
 from agents.runs import voters
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.models import Candidate
 from approvals.quorum import Party, satisfied
 from approvals.voting import party_of
 from tenants import encryption, jsontext, principals
+from tenants.database import hold_lock
 from tenants.models import Tenant
 from tenants.roles import Permission
 from tenants.validation import plain
@@ -66,16 +68,14 @@ class Standing:
         self._affordable[call.id] = claims
         return tuple(id for id, spec in self._account.budgets.items() if spec.counts(tool.name))
 
-    def afford_model(self, state: State) -> Allowance | Refusal:
-        model = self._capsule.model
-        if model is None or not self._account.counts(None):
+    def afford_model(self, state: State, model: Candidate) -> Allowance | Refusal:
+        if not self._account.counts(None):
             return Allowance()
         price = prices.of_model(model)
         if price is None:
             return Refusal("price_unknown", f"A budget caps cost, and the model '{model.name}' has no known price.")
         # No token is shorter than a byte.
-        offer = [self._capsule.instructions, *([t.name, t.description, t.input_schema] for t in self._capsule.offered)]
-        prompt_tokens = len(jsontext.dumps(offer).encode()) + state.usage.stored_bytes + _FRAMING_TOKENS
+        prompt_tokens = len(jsontext.dumps(self._capsule.offer).encode()) + state.usage.stored_bytes + _FRAMING_TOKENS
         max_tokens = model.max_tokens or BUDGETED_MAX_TOKENS
         most = price(prompt_tokens, max_tokens, 0)
         claims = self._account.claims_for_model(most)
@@ -83,6 +83,13 @@ class Standing:
             return claims
         self._affordable[MODEL] = claims
         return Allowance(plain(most), max_tokens)
+
+    def is_busy(self, connection: str) -> bool:
+        """The lock is the last that a commit takes, and holds until this run's own intent can be counted."""
+        if (most := inforce.of(self._run.tenant).concurrency.get(connection)) is None:
+            return False
+        hold_lock(f"{self._run.tenant_id} connection {connection}")
+        return Run.objects.exclude(calling="").filter(calling=connection).exclude(id=self._run.id).count() >= most
 
     def book(self, event: e.Event, state: State) -> None:
         """Keep budgets in step with an entry that has just been folded into `state`."""

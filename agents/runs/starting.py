@@ -14,6 +14,7 @@ from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec
 from agents.engine import arguments
 from agents.engine import events as e
 from agents.models import CapsuleVersion, Run
+from agents.providers import capabilities
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
 from agents.spec.capsule import CapsuleSpec
@@ -21,9 +22,9 @@ from agents.spec.inputs import Bounded, Input
 from ledger.writing import hold_administration
 from tenants import encryption, jsontext
 from tenants.destinations import Url
-from tenants.errors import Conflict, Fault, Forbidden, Invalid, KeyReused
+from tenants.errors import Fault, Forbidden, Invalid, KeyReused
 from tenants.ids import new_id
-from tenants.models import Connection, Tenant
+from tenants.models import Tenant
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Label, Name, Whole
@@ -62,8 +63,7 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
     """The run, and whether this call made it."""
 
     def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
-        check_model(spec_of(version.id))
-        return create_run(request, version, [request.received], once=once, by=by)
+        return create_run(request, version, [*routing_of(spec_of(version.id)), request.received], once=once, by=by)
 
     return _start(request, request.capsule, "", create, idempotency_key, by)
 
@@ -136,12 +136,11 @@ def _digest(text: str, salt: str) -> str:
     return f"{salt}:{hashlib.sha256((salt + text).encode()).hexdigest()}"
 
 
-def check_model(spec: CapsuleSpec) -> None:
+def routing_of(spec: CapsuleSpec) -> list[e.Event]:
+    """The entry that records which of its models can serve, if there is a choice. Raises if none can."""
     if spec.model is None:
         raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
-    if not Connection.objects.filter(name=spec.model.connection).exists():
-        detail = f"'{spec.name}' uses the connection '{spec.model.connection}', which does not exist."
-        raise Conflict(f"{detail} An admin can add it.", code="connection_missing")
+    return [routed] if (routed := capabilities.route(spec.model)) else []
 
 
 @transaction.atomic

@@ -4,23 +4,13 @@ from typing import Any
 import rfc8785
 from pydantic import Field
 
+from agents.spec.models import ModelChoice
 from agents.spec.policy import Guardrail, Policy
-from agents.spec.retries import Retries
 from agents.spec.tools import HttpTool
 from tenants import jsontext
-from tenants.validation import Document, Label, Money, Name, Number, Whole
+from tenants.validation import Document, Money, Name, Number, Whole
 
 FORMAT = 1
-
-
-class ModelChoice(Document):
-    connection: Name
-    name: Label
-    temperature: Number | None = Field(None, ge=0, le=2)
-    max_tokens: Whole | None = Field(None, ge=1, le=10_000_000)
-    stream: bool = True
-    timeout_seconds: Number = Field(600, gt=0, le=3600, description="For one attempt, from request to last token.")
-    retries: Retries = Retries()
 
 
 class Limits(Document):
@@ -51,6 +41,11 @@ class CapsuleSpec(Document):
     @property
     def offered(self) -> list[HttpTool]:
         return [tool for tool in self.tools if not tool.hidden]
+
+    @property
+    def offer(self) -> list[Any]:
+        """All that a model is told before the conversation."""
+        return [self.instructions, *([tool.name, tool.description, tool.input_schema] for tool in self.offered)]
 
     def tool(self, name: str | None) -> HttpTool | None:
         return next((tool for tool in self.tools if tool.name == name), None)

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.spec.capsule import ModelChoice
 from agents.spec.inputs import Bounded, Input
+from agents.spec.models import ModelChoice
 from tenants import jsontext
 from tenants.validation import Document, Label, Name, Number, OneOrMore
 
@@ -31,6 +31,12 @@ class Mock(CallPattern):
 class Judge(Document):
     criteria: str = Field(min_length=1, max_length=10_000, description="What a good answer is like.")
     model: ModelChoice | None = Field(None, description="The capsule's own by default.")
+
+    @model_validator(mode="after")
+    def _is_not_routed(self) -> Self:
+        if self.model and (self.model.requires or self.model.tier != "C"):
+            raise ValueError("A judge's model takes no `requires` or `tier`.")
+        return self
 
 
 class Expectations(Document):

@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import AliasPath, BaseModel, Field
 
 from agents.administration import connections, groups, keys, members, secrets
+from agents.providers.capabilities import Report
 from agents.providers.prices import Rates
 from controlplane.api.base import NoFields, TenantView, operation
 from controlplane.api.paging import Page, PageQuery, each, page, page_of
@@ -50,6 +51,10 @@ class ConnectionRecord(Row):
     base_url: str | None = Field(validation_alias="address")
     has_api_key: bool
     prices: dict[str, Rates]
+    region: str | None = Field(None, validation_alias=AliasPath("declared", "region"))
+    context_window: int | None = Field(None, validation_alias=AliasPath("declared", "context_window"))
+    timeout_seconds: float | None = Field(None, validation_alias=AliasPath("declared", "timeout_seconds"))
+    concurrency: int | None = Field(None, validation_alias=AliasPath("declared", "concurrency"))
     updated_at: datetime
 
 
@@ -166,3 +171,10 @@ class ConnectionTest(TenantView):
     def post(self, name: str, body: connections.TestRequest) -> connections.TestResult:
         """Ask a model for a few tokens through a connection."""
         return connections.try_connection(name, body, by=self.by)
+
+
+class ConnectionCapabilities(TenantView):
+    @operation("connections_capabilities", {200: Report})
+    def get(self, name: str, query: connections.TestRequest) -> Report:
+        """Report what a model can do through a connection, and its tier. Nothing is sent to the provider."""
+        return connections.capabilities_of(name, query.model, by=self.by)

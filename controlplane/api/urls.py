@@ -89,6 +89,7 @@ _tenant_routes = [
     path("connections", administration.Connections.as_view()),
     path("connections/<slug:name>", administration.OneConnection.as_view()),
     path("connections/<slug:name>/test", administration.ConnectionTest.as_view()),
+    path("connections/<slug:name>/capabilities", administration.ConnectionCapabilities.as_view()),
 ]
 
 _docs_page = SpectacularSwaggerSplitView.as_view(url_name="openapi")

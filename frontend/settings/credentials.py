@@ -1,26 +1,21 @@
 """Keys, secrets and model connections."""
 
-import json
 from collections.abc import Iterator
 from datetime import timedelta
 
 from django.utils import timezone
 
 from agents.administration import connections, keys, secrets
+from agents.providers.catalogue import PROVIDERS
 from frontend import forms
 from frontend.forms import Form, Values
 from frontend.pages import Done, TenantPage
 from frontend.settings.people import ROLES, role_choices
 from frontend.templatetags.display import duration
+from tenants import jsontext
 from tenants.errors import Problem
 from tenants.validation import validate
 
-_PROVIDERS = {
-    "anthropic": "Anthropic",
-    "openai": "OpenAI",
-    "openai-compatible": "OpenAI-compatible: Ollama, vLLM, LiteLLM",
-    "scripted": "Scripted: for trying things out, with no key",
-}
 _ECHO = [{"text": "This reply is scripted, and no model was called. You said: ${input}"}]
 
 
@@ -91,9 +86,13 @@ class Secrets(TenantPage):
 
 class ConnectionForm(Form):
     name = forms.Line("Name", "Capsules choose a connection by it.", required=True)
-    provider = forms.Choice("Provider", _PROVIDERS.items())
-    api_key = forms.Secret("API key", "It is never shown again.")
+    provider = forms.Choice("Provider", [(name, facts.title) for name, facts in PROVIDERS.items()])
+    api_key = forms.Secret("API key", "It is never shown again. For Vertex AI, paste the service account's JSON.")
     base_url = forms.Line("Base URL", "For a compatible server, or a proxy.", example="https://llm.example.com/v1")
+    region = forms.Line("Region", "For Bedrock and Vertex AI.")
+    context_window = forms.Line("Context window", "In tokens. A longer prompt is refused.")
+    timeout_seconds = forms.Line("Most seconds for a call")
+    concurrency = forms.Line("Most calls at once")
     script = forms.Json("Script", "For the scripted provider. Blank repeats what it is told.", rows=2)
     prices = forms.Json(
         "Prices",
@@ -112,7 +111,7 @@ class Connections(TenantPage):
     def forms(self) -> Iterator[Form]:
         if self.may["administer"]:
             old = connections.visible_connections(by=self.by).filter(name=self.request.GET.get("edit", "")).first()
-            options = {name: json.dumps(value) for name, value in json.loads(old.options).items()} if old else {}
+            options = {name: jsontext.as_text(value) for name, value in old.declared.items()} if old else {}
             first = None if connections.visible_connections(by=self.by).exists() else {"name": "main"}
             yield self.form(ConnectionForm, "save", vars(old) | options if old else first)
 
@@ -128,6 +127,10 @@ class Connections(TenantPage):
         if not result.ok:
             raise Problem(result.detail[:500])
         return f"{result.detail} It took {duration(result.duration_ms)}."
+
+    def press_describe(self, values: Values) -> Done:
+        model = validate(connections.TestRequest, {"model": values["model"]}).model
+        return {"report": connections.capabilities_of(values["name"], model, by=self.by)}
 
     def press_delete(self, values: Values) -> Done:
         connections.delete_connection(values["name"], by=self.by)

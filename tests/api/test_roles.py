@@ -30,7 +30,7 @@ ALLOWED = {
     "runs_record": READERS,
     **dict.fromkeys(["runs_receipt", "runs_call_receipt"], "developer approver auditor"),
     "runs_diff": "developer approver",
-    **dict.fromkeys(["runs_replay", "policy_backtest"], "developer"),
+    **dict.fromkeys(["runs_replay", "policy_backtest", "connections_capabilities"], "developer"),
     **{route.name: "developer" for route in TENANT_ROUTES if route.name.startswith(("suites_", "evaluations_"))},
 }
 

@@ -48,7 +48,7 @@ BODIES = {
 }
 
 
-QUERIES = {"ledger_consistency": {"size": 1}}
+QUERIES = {"ledger_consistency": {"size": 1}, "connections_capabilities": {"model": "m"}}
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
-"""A stand-in for hosted models that speaks Chat Completions, Responses and Anthropic's Messages.
+"""A stand-in for hosted models: Chat Completions, Responses, Messages, Gemini, Cohere's chat and Bedrock's Converse.
 
 A reply is a list of parts: text, `Use(name, arguments)` or `Think(text, signature)`.
 """
 
 import json
+import struct
 from typing import NamedTuple
+from zlib import crc32
 
 from tests.support.target import Answer, Target
 
@@ -29,16 +31,42 @@ class ModelServer(Target):
 
     def __init__(self):
         super().__init__()
-        self.replies = [["Hello."]]
+        self.replies, self.dialect = [["Hello."]], None
 
     def usual(self, request):
-        body = request.json
+        body, action = request.json, action_of(request)
         if "input" in body:
             step = sum(item.get("type") == "function_call_output" for item in body["input"])
         else:
-            step = sum(message["role"] == "assistant" for message in body["messages"])
-        whole, events = FORMATS[request.path.split("?")[0].rpartition("/")[2]](self.replies[step])
-        return stream(events) if body.get("stream") else Answer(whole)
+            step = sum(item["role"] in ("assistant", "model") for item in body.get("messages") or body["contents"])
+        whole, events = (self.dialect or FORMATS[action])(self.replies[step])
+        if action == "converse-stream":
+            return event_stream(events)
+        return stream(events) if is_streamed(request) else Answer(whole)
+
+
+def action_of(request):
+    return request.path.partition("?")[0].rpartition("/")[2].rpartition(":")[2]
+
+
+def is_streamed(request):
+    return bool(request.json.get("stream")) or "stream" in action_of(request)
+
+
+def event_stream(events):
+    """Amazon's binary framing: two lengths and their checksum, headers, a payload, and a checksum of it all."""
+    body = b""
+    for kind, payload in events:
+        named = {":message-type": "event", ":event-type": kind, ":content-type": "application/json"}
+        headers = b"".join(
+            bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+            for name, value in named.items()
+        )
+        content = headers + json.dumps(payload).encode()
+        lengths = struct.pack(">II", len(content) + 16, len(headers))
+        frame = lengths + struct.pack(">I", crc32(lengths)) + content
+        body += frame + struct.pack(">I", crc32(frame))
+    return Answer(body, headers={"Content-Type": "application/vnd.amazon.eventstream"})
 
 
 def stream(events):
@@ -130,4 +158,99 @@ def messages(parts):
     return whole, [{"type": "message_start", "message": opening}, *events, *closing]
 
 
-FORMATS = {"completions": chat, "responses": responses, "messages": messages}
+def groq(parts):
+    """A stream's usage is under a key of its own."""
+    whole, (*events, last) = chat(parts)
+    usage = last.pop("usage")
+    return whole, [*events, last | {"x_groq": {"id": "req_1", "usage": usage}}]
+
+
+def openrouter(parts):
+    """It names the provider that it passed the request to."""
+    whole, events = chat(parts)
+    for reply in (whole, *events):
+        reply["provider"] = "Upstream"
+        reply["choices"][0]["native_finish_reason"] = reply["choices"][0]["finish_reason"]
+    return whole, events
+
+
+def mistral(parts):
+    """A streamed call comes in one piece."""
+    whole, events = chat(parts)
+    calls = whole["choices"][0]["message"].get("tool_calls", [])
+    *said, last = [event for event in events if "tool_calls" not in event["choices"][0]["delta"]]
+    return whole, [*said, *(chunk({"tool_calls": [call | {"index": n}]}) for n, call in enumerate(calls)), last]
+
+
+def gemini(parts):
+    def reply(content, **ending):
+        candidate = {"index": 0, "content": {"role": "model", "parts": content}, **ending}
+        usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
+        return {"responseId": "r1", "modelVersion": "m", "candidates": [candidate], "usageMetadata": usage}
+
+    content, pieces, signed = [], [], {}
+    for part in parts:
+        if isinstance(part, Think):
+            # The signature of a thought travels on the call that follows it.
+            content.append({"text": part.text, "thought": True})
+            signed = {"thoughtSignature": part.signature}
+        elif isinstance(part, Use):
+            content.append({"functionCall": {"id": part.id, "name": part.name, "args": part.arguments}, **signed})
+        else:
+            content.append({"text": part})
+        pieces += [{"text": half} for half in halves(part)] if isinstance(part, str) else content[-1:]
+    events = [*(reply([piece]) for piece in pieces), reply([{"text": ""}], finishReason="STOP")]
+    return reply(content, finishReason="STOP"), events
+
+
+def cohere(parts):
+    def event(kind, index, **message):
+        return {"type": kind, "index": index, **({"delta": {"message": message}} if message else {})}
+
+    content, calls, events = [], [], []
+    for index, part in enumerate(parts):
+        if isinstance(part, Use):
+            calls.append({"id": part.id, "type": "function", "function": {"name": part.name, "arguments": part.text}})
+            start = calls[-1] | {"function": {"name": part.name, "arguments": ""}}
+            events.append(event("tool-call-start", index, tool_calls=start))
+            pieces = [{"function": {"arguments": half}} for half in halves(part.text)]
+            events += [event("tool-call-delta", index, tool_calls=piece) for piece in pieces]
+            events.append(event("tool-call-end", index))
+        else:
+            content.append({"type": "text", "text": part})
+            events.append(event("content-start", index, content={"type": "text", "text": ""}))
+            events += [event("content-delta", index, content={"text": half}) for half in halves(part)]
+            events.append(event("content-end", index))
+    tokens = {"input_tokens": 10, "output_tokens": 5}
+    usage = {"billed_units": tokens, "tokens": tokens}
+    ending = {"finish_reason": "TOOL_CALL" if calls else "COMPLETE", "usage": usage}
+    whole = {"id": "c1", "message": {"role": "assistant", "content": content, "tool_calls": calls}, **ending}
+    opening = {"type": "message-start", "id": "c1", "delta": {"message": {"role": "assistant"}}}
+    return whole, [opening, *events, {"type": "message-end", "delta": ending}]
+
+
+def converse(parts):
+    blocks, events = [], [("messageStart", {"role": "assistant"})]
+    for index, part in enumerate(parts):
+        place = {"contentBlockIndex": index}
+        if isinstance(part, Use):
+            named = {"toolUseId": part.id, "name": part.name}
+            blocks.append({"toolUse": named | {"input": part.arguments}})
+            events.append(("contentBlockStart", place | {"start": {"toolUse": named}}))
+            deltas = [{"toolUse": {"input": half}} for half in halves(part.text)]
+        elif isinstance(part, Think):
+            blocks.append({"reasoningContent": {"reasoningText": part._asdict()}})
+            deltas = [{"reasoningContent": {name: value}} for name, value in part._asdict().items()]
+        else:
+            blocks.append({"text": part})
+            deltas = [{"text": half} for half in halves(part)]
+        events += [*(("contentBlockDelta", place | {"delta": delta}) for delta in deltas), ("contentBlockStop", place)]
+    stop = {"stopReason": "tool_use" if any(isinstance(part, Use) for part in parts) else "end_turn"}
+    measures = {"usage": {"inputTokens": 10, "outputTokens": 5, "totalTokens": 15}, "metrics": {"latencyMs": 1}}
+    whole = {"output": {"message": {"role": "assistant", "content": blocks}}, **stop, **measures}
+    return whole, [*events, ("messageStop", stop), ("metadata", measures)]
+
+
+FORMATS = {"completions": chat, "responses": responses, "messages": messages, "chat": cohere}
+FORMATS |= dict.fromkeys(["generateContent", "streamGenerateContent"], gemini)
+FORMATS |= dict.fromkeys(["converse", "converse-stream"], converse)

@@ -38,10 +38,22 @@ class ToolUse(_Part):
 Part = Annotated[Text | Thinking | ToolUse, Field(discriminator="type")]
 
 
+class ModelRouted(Event):
+    """Which of the capsule's models meet its requirements, by their places in `model.in_order`."""
+
+    kind = "model.routed"
+    family = Family.METADATA
+    eligible: tuple[int, ...]
+    passed_over: Content[tuple[str, ...]] = ()
+
+
 class ModelRequested(Event):
     kind = "model.requested"
     step: int
     attempt: int
+    # Where the capsule has several models: the one that is asked, and why.
+    candidate: int | None = None
+    because: Literal["first", "answered_last", "failover"] | None = None
     # US dollars held against cost budgets until the outcome is known.
     reserved: str | None = None
 
@@ -74,6 +86,7 @@ class ModelFailed(Event):
     duration_ms: int = 0
     retry_in_ms: int | None = None
     may_have_cost: bool = False
+    retryable: bool = True
     detail: Content[str] = ""
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from agents.engine.events.base import Content, Event, Value
-from agents.spec.capsule import ModelChoice
+from agents.spec.models import ModelChoice
 from agents.spec.policy import Stage
 from agents.spec.suites import Mock
 from ledger.envelope import Family

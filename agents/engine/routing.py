@@ -1,0 +1,38 @@
+"""Which of a capsule's models is asked next. A run stays with the one that answered, until that one fails."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from agents.engine.results import ModelError
+from agents.engine.state import State
+from agents.spec.models import ModelChoice
+
+# Another model must not be shopped for what one has refused, and a script's fault is no outage.
+_ENDS_THE_RUN = ("model_refused", "script_error")
+
+
+def choose(state: State, model: ModelChoice) -> tuple[int, dict[str, Any]]:
+    """The candidate, and the facts that record it."""
+    candidate = _next(state, model, state.model_failures) or 0
+    because = "failover" if state.model_failures else "first" if state.serving is None else "answered_last"
+    return candidate, {"candidate": candidate, "because": because} if model.candidates else {}
+
+
+def delay_after(error: ModelError, state: State, model: ModelChoice) -> int | None:
+    """Milliseconds until the next attempt, or None if there is none. It waits only once all have had their turn."""
+    failures = (*state.model_failures, (state.candidate, error.retryable))
+    if error.code in _ENDS_THE_RUN or (following := _next(state, model, failures)) is None:
+        return None
+    tries = Counter(candidate for candidate, _ in failures)
+    if tries[following] < tries[state.candidate]:
+        return 0
+    return model.retries.delay_ms(tries[following], error.retry_after)
+
+
+def _next(state: State, model: ModelChoice, failures: Sequence[tuple[int, bool]]) -> int | None:
+    tries = Counter(candidate for candidate, _ in failures)
+    # A replay can be on a version with fewer.
+    known = (n for n in range(len(model.in_order)) if state.eligible is None or n in state.eligible)
+    left = [candidate for candidate in known if (candidate, False) not in failures]
+    return min(left, key=lambda candidate: (tries[candidate], candidate != state.serving), default=None)

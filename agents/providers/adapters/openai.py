@@ -1,0 +1,49 @@
+"""OpenAI, and the providers that speak its Chat Completions."""
+
+from typing import Any
+
+from openai import AsyncOpenAI
+from pydantic_ai.models import Model
+from pydantic_ai.models.cerebras import CerebrasModel
+from pydantic_ai.models.openai import OpenAIResponsesModel
+from pydantic_ai.models.openrouter import OpenRouterModel
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers.azure import AzureProvider
+from pydantic_ai.providers.cerebras import CerebrasProvider
+from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+from pydantic_ai.providers.openrouter import OpenRouterProvider
+from pydantic_ai.providers.together import TogetherProvider
+
+from agents.providers.adapters.access import Access
+from agents.providers.adapters.renumbering import RenumberingModel
+
+
+def build(access: Access) -> Model:
+    name = access.model
+    client: Any = AsyncOpenAI(
+        base_url=access.base_url, api_key=access.api_key, http_client=access.http, max_retries=0, timeout=access.seconds
+    )
+    # Otherwise a stream that was cut is taken for one that has finished.
+    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+    match access.provider:
+        case "openai":
+            # The transcript is ours to keep, so the provider is asked to store nothing.
+            stateless: Any = {"openai_store": False}
+            return OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client), settings=stateless)
+        case "azure":
+            v1 = access.base_url.rstrip("/").removesuffix("/v1").removesuffix("/openai") + "/openai/v1"
+            client = client.with_options(base_url=v1, default_headers={"api-key": access.api_key})
+            return RenumberingModel(name, provider=AzureProvider(openai_client=client), profile=profile)
+        case "togetherai":
+            return RenumberingModel(name, provider=TogetherProvider(openai_client=client), profile=profile)
+        case "cerebras":
+            return CerebrasModel(name, provider=CerebrasProvider(openai_client=client), profile=profile)
+        case "openrouter":
+            return OpenRouterModel(name, provider=OpenRouterProvider(openai_client=client), profile=profile)
+    profile["openai_chat_supports_max_completion_tokens"] = False
+    if access.provider == "perplexity":
+        profile["supports_tools"] = False
+    return RenumberingModel(
+        name, provider=OpenAICompatibleProvider(access.provider, openai_client=client, profile=profile)
+    )

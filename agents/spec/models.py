@@ -1,0 +1,57 @@
+"""Which model a capsule asks, and how."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from agents.spec.retries import Retries
+from agents.spec.tools import HeaderName, HeaderValue
+from tenants.validation import Document, Label, Name, Number, OneOrMore, Whole
+
+Capability = Literal[
+    "tools", "approvals", "hosted_tools", "remote_mcp", "code_execution", "structured_output", "reasoning", "streaming",
+    "web_search", "realtime",
+]  # fmt: skip
+Tier = Literal["A", "B", "C"]
+FREE_TOOL_CHOICES = ("auto", "required", "none")
+
+_NOT_AN_AUTHORS = (
+    *("authorization", "api-key", "x-api-key", "x-goog-api-key", "x-goog-user-project", "cookie"),
+    *("openai-organization", "openai-project", "host", "content-length", "content-type", "transfer-encoding"),
+)
+
+
+def _harmless(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if name.lower() in _NOT_AN_AUTHORS:
+            raise ValueError(f"The header {name} is the connection's to set.")
+        if not (value.isascii() and value.isprintable()) or "${secrets." in value:
+            raise ValueError(f"The header {name} must be one line of plain ASCII, with no secret.")
+    return headers
+
+
+class Candidate(Document):
+    connection: Name
+    name: Label
+    temperature: Number | None = Field(None, ge=0, le=2)
+    max_tokens: Whole | None = Field(None, ge=1, le=10_000_000)
+    reasoning: Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    tool_choice: Name = Field(
+        "auto", description="`auto` or `none`; or, for the first step, `required` or a tool's name."
+    )
+    headers: Annotated[dict[HeaderName, HeaderValue], AfterValidator(_harmless)] = {}
+    stream: bool = True
+    timeout_seconds: Number = Field(600, gt=0, le=3600, description="For one attempt, from request to last token.")
+
+
+class ModelChoice(Candidate):
+    retries: Retries = Retries()
+    candidates: tuple[Candidate, ...] = Field(
+        (), max_length=8, description="Further models, for when this cannot serve."
+    )
+    requires: OneOrMore[Capability] = Field((), description="A model that lacks one of these is passed over.")
+    tier: Tier = Field("C", description="A model of a lower tier is passed over.")
+
+    @property
+    def in_order(self) -> tuple[Candidate, ...]:
+        return (self, *self.candidates)
