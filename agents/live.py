@@ -1,13 +1,15 @@
 """Telling readers that there is something new. A signal holds no content and may be lost, so readers
-catch up from the database, and do so now and then even without one.
+catch up from the database, and do so now and then even without one. Previews and deltas do hold content.
 """
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 from django.db import transaction
@@ -18,12 +20,13 @@ from tenants.scope import current_tenant_id
 log = logging.getLogger(__name__)
 
 PREVIEW_CHARACTERS = 16_000
+BUFFERED_DELTAS = 256
 
 _reader_loop: asyncio.AbstractEventLoop | None = None
 
 
 def announce(*topics: str, about: str | None = None) -> None:
-    """A topic is a run's or a tenant's id. `about` is a capsule's id, if it concerns only those who can see that."""
+    """A topic is the id of a run, a thread or a tenant. `about` is a capsule's, if only its viewers care."""
     _publish(topics, {"about": about})
 
 
@@ -36,21 +39,41 @@ def rights_topic(tenant_id: str) -> str:
     return f"{tenant_id}.rights"
 
 
-def preview(run_id: str, seq: int, text: str) -> None:
-    """The end of the reply that is streaming after the intent at `seq`. It is the one message that holds content."""
-    _publish([preview_topic(run_id)], {"seq": seq, "text": text[-PREVIEW_CHARACTERS:]})
+def preview(topics: Sequence[str], run_id: str, seq: int, text: str) -> None:
+    """For pages: the end of the reply that is streaming after the intent at `seq`."""
+    _publish(list(map(preview_topic, topics)), {"run": run_id, "seq": seq, "text": text[-PREVIEW_CHARACTERS:]})
 
 
-def preview_topic(run_id: str) -> str:
-    return f"{run_id}.preview"
+def preview_topic(topic: str) -> str:
+    return f"{topic}.preview"
 
 
-def _publish(topics: Sequence[str], message: dict[str, Any]) -> None:
+class Deltas(TypedDict):
+    """Of the intent at `seq`, numbered from `first`."""
+
+    run: str
+    seq: int
+    first: int
+    deltas: list[dict[str, Any]]
+    last: bool
+
+
+async def narrate(topics: Sequence[str], batch: Deltas) -> None:
+    """It returns once they are on their way, so they come before the entry that follows them; or soon, anyway."""
+    if sending := _publish(list(map(deltas_topic, topics)), {"batch": batch}):
+        await asyncio.wait([asyncio.wrap_future(sending)], timeout=0.25)
+
+
+def deltas_topic(topic: str) -> str:
+    return f"{topic}.deltas"
+
+
+def _publish(topics: Sequence[str], message: dict[str, Any]) -> Future[None] | None:
     if not isinstance(get_channel_layer(), InMemoryChannelLayer):
-        eventloop.submit(_send(topics, message))
-    elif _reader_loop and _reader_loop.is_running():
-        # The in-memory layer is not thread-safe, so it is only touched on the server's loop.
-        eventloop.submit(_send(topics, message), _reader_loop)
+        return eventloop.submit(_send(topics, message))
+    # The in-memory layer is not thread-safe, so it is only touched on the server's loop.
+    listening = _reader_loop and _reader_loop.is_running()
+    return eventloop.submit(_send(topics, message), _reader_loop) if listening else None
 
 
 async def _send(topics: Sequence[str], message: dict[str, Any]) -> None:
@@ -69,6 +92,18 @@ class Subscription:
         self.latest: dict[str, Any] = {}
         self.about: set[str | None] = set()
         """What the signals were about, since the reader last emptied this."""
+        self.batches: deque[Deltas] = deque()
+        self.overflowed = False
+
+    def take(self, message: dict[str, Any]) -> None:
+        self.latest = message
+        if "batch" not in message:
+            self.about.add(message.get("about"))
+            return
+        self.batches.append(message["batch"])
+        while sum(len(batch["deltas"]) or 1 for batch in self.batches) > BUFFERED_DELTAS:
+            self.batches.popleft()
+            self.overflowed = True
 
     async def wait(self, seconds: float) -> bool:
         """Wait for a signal, for at most that long. Signals that arrived meanwhile count as one."""
@@ -104,8 +139,7 @@ async def _listen(topics: Sequence[str], subscription: Subscription) -> None:
             await layer.group_add(topic, channel)
         while True:
             subscription.signalled.set()
-            subscription.latest = await layer.receive(channel)
-            subscription.about.add(subscription.latest.get("about"))
+            subscription.take(await layer.receive(channel))
     except Exception as error:
         log.warning("live.subscribe_failed error=%r", error)
     finally:

@@ -11,6 +11,7 @@ from agents.courier import Courier
 from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
 from agents.runner.leases import due_runs
+from agents.stores.indexes import mem0
 from ledger.sealing import seal_all
 from tenants.database import database_now, release_connection
 from tenants.scope import across_tenants
@@ -32,6 +33,7 @@ def run(stop: threading.Event) -> None:
         grade_ended: 0.5,
         seal_all: 1,
         announcing.announce_checkpoints: 1,
+        mem0.delete_forgotten: 1,
         retention.sweep: 10,
     }
     threads = [threading.Thread(target=_repeat, args=[*duty, stop], daemon=True) for duty in seconds_between.items()]

@@ -7,7 +7,7 @@ from django.core.asgi import get_asgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 _django = get_asgi_application()
 
+from controlplane.api.sockets import socket_urls  # noqa: E402
 from controlplane.bodylimit import BodyLimit  # noqa: E402
-from frontend.consumers import socket_urls  # noqa: E402
 
 application = ProtocolTypeRouter({"http": BodyLimit(_django), "websocket": CookieMiddleware(URLRouter(socket_urls))})

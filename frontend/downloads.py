@@ -4,7 +4,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from channels.db import database_sync_to_async
 from django.http import HttpResponse, StreamingHttpResponse
+from django.utils.http import content_disposition_header
 
+from agents.stores.files import File
 from ledger.proofs.formats import Receipt
 from tenants.errors import Problem
 from tenants.principals import Principal
@@ -45,5 +47,11 @@ def text(name: str, content: str) -> HttpResponse:
     return HttpResponse(content, "text/plain; charset=utf-8", headers=_attachment(name))
 
 
+def file(made: File) -> HttpResponse:
+    """A model wrote it, so no browser may show it as a page of ours."""
+    headers = _attachment(made.name) | {"Content-Security-Policy": "sandbox; default-src 'none'"}
+    return HttpResponse(made.text, f"{made.media_type}; charset=utf-8", headers=headers)
+
+
 def _attachment(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
+    return {"Content-Disposition": str(content_disposition_header(True, name)), "Cache-Control": "no-store"}

@@ -1,5 +1,7 @@
 """Forms lay out and collect. The services judge what was entered, and their faults are put beside its fields."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -19,6 +21,11 @@ def check_base(values: Values, newest: object, detail: str = "") -> None:
     if values.get("base") != str(newest):
         detail = detail or f"Someone published version {newest} meanwhile. Publish again to replace it with yours."
         raise Conflict(detail, code=OVERTAKEN)
+
+
+def once_for(values: Values) -> str:
+    """An idempotency key, so that a form which is sent twice starts one run."""
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest() if values.get("once") else ""
 
 
 class Form(forms.Form):

@@ -10,13 +10,14 @@ from django.utils import timezone
 from django.utils.text import normalize_newlines
 from django.views.decorators.cache import never_cache
 
-from agents.runs import access, deciding, inbox, records, steering
+from agents.runs import access, answering, deciding, inbox, records, steering
 from approvals import tokens
 from approvals.models import Token
+from frontend import questions
 from frontend.forms import Values
 from frontend.pages import Done, TenantPage, problem_page
 from tenants import jsontext
-from tenants.errors import Fault, Invalid, Problem
+from tenants.errors import Fault, Invalid, NotFound, Problem
 from tenants.principals import actor_names
 from tenants.scope import tenant_scope
 from tenants.validation import M, validate
@@ -28,11 +29,15 @@ KEPT = 150
 class Deciding(TenantPage):
     """A page with requests on it. Its refresh names those that it shows, so that a decided one stays in its place."""
 
-    def cards(self, run: str | None = None) -> Values:
+    def cards(self, runs: list[str] | None = None) -> Values:
+        """Of these runs, or of all. A client's calls are for a program, so they are only shown beside their run."""
         by, kept = self.by, self.request.GET.get("keep", "").split(",")[-KEPT:]
-        waiting = inbox.pending(by=by).filter(**{"subject": run} if run else {}).values("id")[:SHOWN]
-        held = inbox.unknown(by=by).filter(**{"run": run} if run else {}).values("id")[:SHOWN]
-        calls = records.calls(access.visible_calls(by=by).filter(Q(id__in=kept) | Q(id__in=held)), by=by)
+        here = Q() if runs is None else Q(run__in=runs)
+        waiting = inbox.pending(by=by).filter(Q() if runs is None else Q(subject__in=runs)).values("id")[:SHOWN]
+        held = inbox.unknown(by=by).filter(here).values("id")[:SHOWN]
+        asking = inbox.answerable(by=by).filter(Q(waiting_for="answer") if runs is None else here).values("id")[:SHOWN]
+        rows = access.visible_calls(by=by).filter(Q(id__in=kept) | Q(id__in=held) | Q(id__in=asking))
+        calls = [questions.Card(c) if c.asked and c.state != "unknown" else c for c in records.calls(rows, by=by)]
         approvals = inbox.approvals(access.visible_approvals(by=by).filter(Q(id__in=kept) | Q(id__in=waiting)), by=by)
         # Whatever is new goes last, so that it pushes down nothing that is being read.
         cards: list[Any] = [*calls, *approvals]
@@ -49,6 +54,19 @@ class Deciding(TenantPage):
                 raise Invalid(Fault("/arguments", "They must be a JSON object. Nothing was approved."))
         deciding.decide(values["approval"], _read(deciding.EditingBallot, values), by=self.by)
         return "Your changes are recorded." if "arguments" in values else _thanks(values["decision"])
+
+    def press_answer(self, values: Values) -> Done:
+        found = records.calls(access.visible_calls(by=self.by).filter(id=values["call"]), by=self.by)
+        if not found:
+            raise NotFound("There is no such call.")
+        given = (
+            {"error": "The user declined."} if values["decline"] else {"value": questions.Card(found[0]).value(values)}
+        )
+        jsontext.check_storable(given)
+        answering.give(
+            found[0].run, found[0].id, validate(answering.Input, given | {"asked": values["asked"]}), by=self.by
+        )
+        return "Your answer is recorded."
 
     def press_reconcile(self, values: Values) -> Done:
         steering.reconcile_call(values["run"], values["call"], _read(steering.Reconcile, values), by=self.by)

@@ -9,7 +9,14 @@ _ANYONE = "view start_runs"
 _SECTIONS: dict[str, tuple[str, list[Tab]]] = {
     "Overview": ("layout-dashboard", [("Overview", "overview", _ANYONE)]),
     "Inbox": ("inbox", [("Inbox", "inbox", _ANYONE)]),
-    "Runs": ("activity", [("Runs", "runs", _ANYONE)]),
+    "Runs": (
+        "activity",
+        [
+            ("Runs", "runs", _ANYONE),
+            ("Threads", "threads", _ANYONE),
+            ("Artifacts", "artifacts", "read_runs start_runs"),
+        ],
+    ),
     "Capsules": ("box", [("Capsules", "capsules", _ANYONE)]),
     "Policy": ("shield-check", [("Rules", "policy", "read_governance"), ("Explain", "explain", "read_governance")]),
     "Budgets": ("wallet", [("Budgets", "budgets", "read_governance")]),

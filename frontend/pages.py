@@ -114,14 +114,14 @@ class Page(View):
     def frame(self) -> Values:
         return {}
 
-    def paged(self, rows: QuerySet[Row]) -> tuple[QuerySet[Row], Any]:
+    def paged(self, rows: QuerySet[Row], size: int = PAGE_SIZE) -> tuple[QuerySet[Row], Any]:
         """The newest rows before the URL's cursor, and the cursor of the page after them."""
         try:
             rest = rows.filter(pk__lt=before) if (before := self.request.GET.get("before")) else rows
         except ValueError:
             raise NotFound("This page of the list does not exist.") from None
-        ids = list(rest.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1])
-        return rows.filter(pk__in=ids[:PAGE_SIZE]).order_by("-pk"), ids[-2] if len(ids) > PAGE_SIZE else None
+        ids = list(rest.order_by("-pk").values_list("pk", flat=True)[: size + 1])
+        return rows.filter(pk__in=ids[:size]).order_by("-pk"), ids[-2] if len(ids) > size else None
 
 
 class TenantPage(Page):

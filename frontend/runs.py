@@ -13,6 +13,7 @@ from agents.evidence import receipts
 from agents.history import diffs, dossier, replays
 from agents.models import TEST_KINDS, Run
 from agents.runs import access, records, repeating, steering, undoing
+from agents.stores import artifacts
 from frontend import downloads, forms, timeline, transcript
 from frontend.forms import Form, Values
 from frontend.inbox import Deciding
@@ -71,7 +72,7 @@ class RunPage(Deciding):
             "once": secrets.token_hex(16),
             "can": {
                 "cancel": not ended and access.may_cancel(row, by=self.by),
-                "repeat": whole and here.may(Permission.START_RUNS),
+                "repeat": whole and not row.turn and here.may(Permission.START_RUNS),
                 "undo": readable and not row.erased_at and here.may(Permission.START_RUNS),
                 "test": whole and here.may(Permission.PUBLISH),
                 "prove": readable or self.may["audit"],
@@ -93,7 +94,8 @@ class Transcript(RunPage):
 
     def context(self) -> Values:
         spec = versions.spec_of(self.row.version_id)
-        return super().context() | self.cards(self.row.id) | transcript.of(self.record, spec)
+        made = artifacts.describe(artifacts.made_by(self.row.id, artifacts.visible_artifacts(by=self.by)))
+        return super().context() | self.cards([self.row.id]) | transcript.of(self.record, spec) | {"artifacts": made}
 
     def forms(self) -> Iterator[Form]:
         yield self.form(GoldenForm, "golden")

@@ -23,6 +23,7 @@ def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
         "input": _about_run,
         "guardrail": _about_run,
         "trial": _about_run,
+        **dict.fromkeys(("instructions", "scope", "history", "output"), _about_prompt),
         "model": _about_model,
         "approval": _about_approval,
     }
@@ -39,6 +40,11 @@ def _about_run(event: EventRecord, _: str | None) -> Item:
             return Item(event, f"{who} started {data['capsule']}, version {data['version']}")
         case "input.received":
             return Item(event, "Input", prose="\n\n".join(message["content"] for message in data.get("messages", ())))
+        case "input.requested":
+            title = f"{data['tool']} waits for its {data['wants']}"
+            return Item(event, title, "warn", data.get("question", {}).get("prompt"))
+        case "input.answered":
+            return Item(event, f"{who} answered", "good", code=data.get("answer"))
         case "run.recovered":
             return Item(event, "The worker was lost, and another took over", "warn")
         case "run.paused":
@@ -59,6 +65,22 @@ def _about_run(event: EventRecord, _: str | None) -> Item:
     return Item(event, _plain(event), "quiet")
 
 
+def _about_prompt(event: EventRecord, _: str | None) -> Item:
+    data = event.data
+    match event.kind:
+        case "scope.switched":
+            return Item(
+                event, f"Scopes on: {', '.join(data['active']) or 'none'}", "quiet", " ".join(data.get("errors", ()))
+            )
+        case "scope.brought":
+            return Item(event, "The caller brought tools or text", "", data.get("context"), data.get("tools") or None)
+        case "history.compacted":
+            return Item(event, f"Messages compacted by {data['strategy']}: {data['messages']}", "", data.get("summary"))
+        case "output.rejected":
+            return Item(event, "The reply does not fit the output schema", "warn", data.get("detail"))
+    return Item(event, _plain(event), "quiet", data.get("text"))
+
+
 def _about_model(event: EventRecord, _: str | None) -> Item:
     data = event.data
     match event.kind:
@@ -69,7 +91,9 @@ def _about_model(event: EventRecord, _: str | None) -> Item:
                 if "candidate" in data
                 else "the model"
             )
-            return Item(event, f"Step {data['step']}: asking {whom}{again}", "quiet")
+            return Item(
+                event, f"Step {data['step']}: asking {whom}{' for a summary' * ('purpose' in data)}{again}", "quiet"
+            )
         case "model.routed":
             able = ", ".join(str(index + 1) for index in data["eligible"])
             return Item(event, f"Models that can serve: {able}", "quiet", " ".join(data.get("passed_over", ())))

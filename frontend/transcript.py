@@ -1,6 +1,6 @@
 """A run as a conversation, and as a waterfall."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -17,6 +17,7 @@ _ASIDES = {
     "run.erased": "The run's content was erased.",
     "model.failed": "The model call failed.",
     "guardrail.triggered": "A guardrail acted.",
+    "output.rejected": "The reply was sent back.",
 }
 
 
@@ -27,7 +28,9 @@ class Turn:
     id: str
     who: str
     text: str = ""
-    thinking: str = ""
+    more: str = ""
+    """Shown on request: a reply's reasoning, or an aside's details."""
+    is_json: bool = False
     call: AuditedCall | None = None
     undoable: bool = False
 
@@ -41,16 +44,19 @@ class Row:
 
 
 def of(record: Dossier, spec: CapsuleSpec) -> Values:
-    calls, last = {call.id: call for call in record.calls}, record.timeline[-1]
+    return told(record.run.id, record.timeline, record.calls, spec) | {"waterfall": list(_waterfall(record.trace))}
+
+
+def told(run: str, events: list[EventRecord], calls: Sequence[AuditedCall], spec: CapsuleSpec) -> Values:
+    by_id, last = {call.id: call for call in calls}, events[-1]
     return {
-        "turns": [turn for event in record.timeline for turn in _turns(event, calls, spec)],
-        "waterfall": list(_waterfall(record.trace)),
+        "turns": [turn for event in events for turn in _turns(f"{run}-{event.seq}", event, by_id, spec)],
         "asking": last.seq if last.kind == "model.requested" else None,
     }
 
 
-def _turns(event: EventRecord, calls: dict[str, AuditedCall], spec: CapsuleSpec) -> Iterator[Turn]:
-    data, id = event.data, f"entry-{event.seq}"
+def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: CapsuleSpec) -> Iterator[Turn]:
+    data = event.data
     if event.kind == "input.received":
         yield from (Turn(f"{id}-{n}", m["role"], m["content"]) for n, m in enumerate(data.get("messages", ())))
     elif event.kind == "model.responded":
@@ -58,7 +64,15 @@ def _turns(event: EventRecord, calls: dict[str, AuditedCall], spec: CapsuleSpec)
             "".join(p["text"] for p in data.get("parts", ()) if p["type"] == t) for t in ("text", "thinking")
         )
         if text or thinking:
-            yield Turn(id, "assistant", text, thinking)
+            final = not any(part["type"] == "tool_call" for part in data["parts"])
+            yield Turn(id, "assistant", text, thinking, is_json=final and spec.output_schema is not None)
+    elif event.kind == "history.compacted":
+        what = "summed up" if data["strategy"] == "summary" else "left out"
+        yield Turn(
+            id, "aside", f"For the model, earlier messages are {what}: {data['messages']}.", data.get("summary", "")
+        )
+    elif event.kind == "scope.switched" and (data["active"] or data.get("errors")):
+        yield Turn(id, "aside", f"Scopes on: {', '.join(data['active']) or 'none'}.", " ".join(data.get("errors", ())))
     elif event.kind == "tool.requested" and (call := calls.get(data["call"])):
         tool = spec.tool(call.tool)
         yield Turn(id, "call", call=call, undoable=bool(tool and tool.rollback and call.state == "completed"))

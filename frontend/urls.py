@@ -3,8 +3,8 @@ from allauth.socialaccount import views as social
 from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path, re_path
 
-from frontend import entering, inbox, operating, overview, runs
-from frontend.capsules import browsing, editing, history, sharing, suites, tools
+from frontend import artifacts, entering, inbox, operating, overview, runs, threads
+from frontend.capsules import browsing, editing, history, playground, sharing, stores, suites, tools
 from frontend.evidence import entries, erasure
 from frontend.governance import budgets, policy, stops
 from frontend.pages import TenantPage
@@ -19,9 +19,17 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "run-entries": ("runs/<slug:run>/entries", runs.Entries),
     "run-compare": ("runs/<slug:run>/compare", runs.Compare),
     "run-receipt": ("runs/<slug:run>/receipt", runs.Receipt),
+    "threads": ("threads", threads.Threads),
+    "thread": ("threads/<slug:thread>", threads.Chat),
+    "artifacts": ("artifacts", artifacts.Artifacts),
+    "artifact": ("artifacts/<slug:artifact>", artifacts.Artifact),
+    "artifact-download": ("artifacts/<slug:artifact>/download", artifacts.Download),
     "capsules": ("capsules", browsing.Capsules),
     "capsule-new": ("new-capsule", browsing.NewCapsule),
     "capsule": ("capsules/<slug:capsule>", browsing.Overview),
+    "playground": ("capsules/<slug:capsule>/playground", playground.Playground),
+    "capsule-memory": ("capsules/<slug:capsule>/memory", stores.Memories),
+    "capsule-state": ("capsules/<slug:capsule>/state", stores.State),
     "capsule-edit": ("capsules/<slug:capsule>/edit", editing.ByForm),
     "capsule-yaml": ("capsules/<slug:capsule>/yaml", editing.AsYaml),
     "capsule-tools": ("capsules/<slug:capsule>/tools", tools.Tools),

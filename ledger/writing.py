@@ -73,7 +73,13 @@ def recording() -> Iterator[None]:
 
 def record(kind: str, subject: str, *, by: Principal, config: dict[str, Any] | None = None, **facts: Any) -> None:
     """Record an act, inside `administering` or `recording`. Names and addresses belong in `config`."""
-    payload = None if config is None else jsontext.dumps(config).encode()
+    record_with(Family.CONFIG, config, kind, subject, by, facts)
+
+
+def record_with(
+    family: Family, content: dict[str, Any] | None, kind: str, subject: str, by: Principal, facts: dict[str, Any]
+) -> None:
+    payload = None if content is None else jsontext.dumps(content).encode()
     last = Entry.objects.filter(subject=subject).aggregate(last=Max("seq", default=0))["last"]
-    draft = Draft(kind, by.actor, by.via, facts, Family.CONFIG, payload)
+    draft = Draft(kind, by.actor, by.via, facts, family, payload)
     append(Addition(subject, [draft], last, facts.get("capsule") or ""), at=database_now())

@@ -18,6 +18,7 @@ class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = sorted({form for secret in secrets if secret for form in _forms(secret)}, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, forms))) if forms else None
+        self._forms = forms
         self.longest = len(forms[0].encode()) if forms else 0
 
     def text(self, text: str) -> str:
@@ -30,6 +31,12 @@ class Scrubber:
         end = len(text.encode()[:size].decode(errors="ignore"))
         found = self._pattern.finditer(text) if self._pattern else ()
         return self.text(text[: next((m.end() for m in found if m.start() < end < m.end()), end)])
+
+    def unsettled(self, text: str) -> int:
+        """Of a text that is still arriving: how much of its end may prove to be a secret, or half a character."""
+        tails = (text[-size:] for size in range(min(self.longest, len(text)), 0, -1))
+        begun = next((len(tail) for tail in tails if any(form.startswith(tail) for form in self._forms)), 0)
+        return begun or text.endswith("\ufffd")
 
     def document(self, value: Any) -> Any:
         return jsontext.map_text(value, self.text)

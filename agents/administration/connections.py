@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from agents import eventloop
 from agents.administration.secrets import SecretValue
 from agents.engine.events import Message
+from agents.engine.prompt import Prompt
 from agents.engine.results import ModelError
 from agents.engine.state import State
 from agents.providers import calling, capabilities, catalogue, scripted
@@ -15,7 +16,6 @@ from agents.providers.catalogue import Provider
 from agents.providers.endpoints import Endpoint
 from agents.providers.prices import Rates
 from agents.providers.service_accounts import ServiceAccount
-from agents.spec.capsule import CapsuleSpec
 from agents.spec.connections import ConnectionOptions
 from agents.spec.models import ModelChoice
 from agents.spec.script import Script
@@ -104,9 +104,9 @@ def try_connection(name: str, request: TestRequest, *, by: Principal) -> TestRes
     with administering():
         record("connection.tested", _named(name).id, by=by, config={"name": name, "model": request.model})
     model = ModelChoice(connection=name, name=request.model, max_tokens=16)
-    capsule = CapsuleSpec(name="test", model=model)
+    state = State(input=(Message(role="user", content="Say OK."),))
     began = time.monotonic()
-    outcome = calling.prepare(by.tenant, capsule, State(input=(Message(role="user", content="Say OK."),)), model)
+    outcome = calling.prepare(by.tenant, "test", state, model, Prompt((), state.input))
     if callable(outcome):
         release_connection()
         began = time.monotonic()

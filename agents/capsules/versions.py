@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from agents.capsules import rights
 from agents.models import Capsule, CapsuleVersion
 from agents.spec.capsule import FORMAT, CapsuleSpec
-from agents.spec.tools import HttpTool
+from agents.spec.tools import Tool
 from ledger.envelope import NewerFormat
 from tenants.errors import Conflict, NotFound, suggestion
 from tenants.principals import Principal
@@ -62,11 +62,11 @@ def chosen_version(capsule: Capsule, number: int | None) -> CapsuleVersion:
     return version
 
 
-def get_tool(spec: CapsuleSpec, name: str) -> HttpTool:
+def get_tool(spec: CapsuleSpec, name: str) -> Tool:
     tool = spec.tool(name)
     if tool is None:
         raise NotFound(
-            f"The capsule '{spec.name}' has no tool '{name}'.{suggestion(name, [t.name for t in spec.tools])}"
+            f"The capsule '{spec.name}' has no tool '{name}'.{suggestion(name, [t.name for t in spec.all_tools])}"
         )
     return tool
 

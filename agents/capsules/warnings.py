@@ -5,11 +5,12 @@ from typing import Any
 
 from agents import inforce
 from agents.capsules import versions
-from agents.capsules.checks import may_take, models_of
+from agents.capsules.checks import models_of
+from agents.capsules.tool_checks import may_take
 from agents.engine import conditions, policy
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Rule, TenantPolicy, matches
-from agents.spec.tools import HttpTool
+from agents.spec.tools import HttpTool, Tool
 from approvals.quorum import Audience
 from tenants.destinations import host_listed, host_of
 from tenants.errors import Fault, suggestion
@@ -18,13 +19,20 @@ from tenants.models import Connection, Group, Member, Secret, Tenant
 
 def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     connections = list(Connection.objects.values_list("name", flat=True))
-    for place, name in ((place, model.connection) for place, model in models_of(spec)):
+    used = [(place, model.connection) for place, model in models_of(spec)]
+    used += (
+        [("/memory/embeddings", spec.memory.embeddings.connection)] if spec.memory and spec.memory.embeddings else []
+    )
+    for place, name in used:
         if name not in connections:
             yield Fault(f"{place}/connection", f"There is no connection '{name}' yet.{suggestion(name, connections)}")
     secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
-    for index, tool in enumerate(spec.tools):
-        found = [*_about_secrets(tool, spec.name, secrets), *_about_oversight(tool, spec, inforce.of(tenant).policy)]
-        yield from (Fault(f"/tools/{index}", detail) for detail in (*found, *_strangers(tool.restricted_to)))
+    for place, tool in spec.listed:
+        found = [*_about_secrets(tool.secrets, tool.url, spec.name, secrets)] if isinstance(tool, HttpTool) else []
+        found += _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind != "builtin" else ()
+        yield from (Fault(place, detail) for detail in (*found, *_strangers(tool.restricted_to)))
+    if mem0 := spec.memory and spec.memory.mem0:
+        yield from (Fault("/memory/mem0", why) for why in _about_secrets([mem0.secret], mem0.url, spec.name, secrets))
     for index, rule in enumerate(spec.policy.rules):
         yield from (Fault(f"/policy/rules/{index}/when", detail) for detail in _undeclared_reads(rule, spec))
     yield from _about_approvers(spec.policy.rules, "/policy", tenant)
@@ -37,7 +45,7 @@ def of_tenant_policy(above: TenantPolicy, tenant: Tenant) -> Iterator[Fault]:
         yield Fault(f"/rules/{index}/effect", "The tenant's policy can only tighten, so this rule allows nothing.")
     yield from _about_approvers(above.rules, "", tenant)
     capsules = versions.active_specs()
-    tools = [(spec, tool) for spec in capsules for tool in spec.tools]
+    tools = [(spec, tool) for spec in capsules for tool in spec.all_tools]
     for index, rule in enumerate(above.rules):
         found = [
             detail for spec in capsules if matches(spec.name, rule.capsule) for detail in _undeclared_reads(rule, spec)
@@ -59,17 +67,17 @@ def _unmatched(what: str, patterns: Sequence[str], names: list[str]) -> Iterator
         yield f"No active {what} is named '{pattern}', so this covers nothing yet.{suggestion(pattern, names)}"
 
 
-def _about_secrets(tool: HttpTool, capsule: str, secrets: dict[str, Secret]) -> Iterator[str]:
-    for name in tool.secrets:
+def _about_secrets(names: Sequence[str], url: str, capsule: str, secrets: dict[str, Secret]) -> Iterator[str]:
+    for name in names:
         if name not in secrets:
             yield f"There is no secret '{name}' yet.{suggestion(name, secrets)}"
-        elif not host_listed(tool.url, secrets[name].hosts):
-            yield f"The secret '{name}' may not be sent to {host_of(tool.url)}."
+        elif not host_listed(url, secrets[name].hosts):
+            yield f"The secret '{name}' may not be sent to {host_of(url)}."
         elif secrets[name].capsules and capsule not in secrets[name].capsules:
             yield f"The secret '{name}' is not for this capsule."
 
 
-def _about_oversight(tool: HttpTool, spec: CapsuleSpec, above: TenantPolicy) -> Iterator[str]:
+def _about_oversight(tool: Tool, spec: CapsuleSpec, above: TenantPolicy) -> Iterator[str]:
     if not tool.permissions:
         yield f"{tool.name} declares no permissions, so policy cannot tell what it does."
     if not (tool.writes or tool.risk == "critical") or tool.requires_approval:

@@ -2,19 +2,33 @@
 
 from typing import Any
 
-from agents.engine import schemas
-from agents.spec.tools import HttpTool
+from agents.engine import schemas, waiting
+from agents.engine.policy import argument_at
+from agents.spec.builtins import BuiltinTool
+from agents.spec.tools import ANSWERS, HttpTool, Tool
 from tenants.errors import Fault, Invalid, pointer
+from tenants.validation import validate
 
 ROLLBACK_VARIABLES = frozenset({"args", "output", "idempotency_key"})
 
 
-def with_fixed(tool: HttpTool, arguments: dict[str, Any]) -> dict[str, Any]:
+def with_fixed(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     """Policy and approvers must see what will be sent, and a fixed value wins."""
     return {name: tool.fixed.get(name, value) for name, value in arguments.items()}
 
 
-def checked(tool: HttpTool, given: dict[str, Any]) -> dict[str, Any]:
+def completed(tool: Tool, given: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
+    """What the tool takes from the run's context comes from there, or is left out."""
+    copied = {name: argument_at(context, path) for name, path in tool.from_context.items()}
+    return with_fixed(tool, keeping_copies(tool, given, copied))
+
+
+def keeping_copies(tool: Tool, given: dict[str, Any], copied: dict[str, Any]) -> dict[str, Any]:
+    own = {name: value for name, value in given.items() if name not in tool.from_context}
+    return own | {name: copied[name] for name in tool.from_context if copied.get(name) is not None}
+
+
+def checked(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     """Arguments that a person or a program sent as `arguments`, as they will be used."""
     arguments = with_fixed(tool, given)
     if found := faults(tool, arguments):
@@ -22,13 +36,21 @@ def checked(tool: HttpTool, given: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
-    return schemas.violations(tool.input_schema, arguments) or request_faults(tool, arguments)
+def faults(tool: Tool, arguments: dict[str, Any]) -> list[Fault]:
+    if isinstance(tool, BuiltinTool):
+        try:
+            waiting.read_question(arguments) if tool.feature == "questions" else validate(tool.takes, arguments)
+        except Invalid as error:
+            return list(error.faults)
+        return []
+    found = schemas.violations(tool.input_schema, arguments)
+    return found or (request_faults(tool, arguments) if isinstance(tool, HttpTool) else [])
 
 
 def request_faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
     """What would let an argument change the request beyond its own place in it."""
     taken = [*tool.fixed, *(name for name, _ in tool.own_query if not tool.has_body)]
+    taken += [ANSWERS] if "asks" in tool.on_status.values() else []
     return [
         *(
             Fault(pointer([name]), "a part of the URL must be text or a number, and not empty, '.' or '..'")

@@ -11,14 +11,14 @@ from agents.engine.results import ToolResult
 from agents.engine.situations import situation
 from agents.engine.state import State
 from agents.engine.steps import Context, Record, Send, Step
-from agents.spec.tools import Probe, Purpose
+from agents.spec.tools import HttpTool, Probe, Purpose
 
 PROBE_VARIABLES = frozenset({"status", "body", "args", "idempotency_key"})
 FINDINGS: tuple[e.Reconciliation, ...] = ("succeeded", "not_executed", "failed")
 
 
 def begin(purpose: Purpose, call: Call, state: State, context: Context) -> Step:
-    tool = context.tool(call).aside(purpose)
+    tool = _tool_of(call, context).aside(purpose)
     values = {
         name: value for name, value in call.arguments.items() if purpose == "dry_run" or name in tool.path_arguments
     }
@@ -41,7 +41,7 @@ def finish(
     if result is None or (call.edit_seq or 0) > intent.seq:
         return [e.AsideDiscarded(**fields)]
     fields |= {"status": result.status, "output": result.output}
-    tool = context.tool(call)
+    tool = _tool_of(call, context)
     if intent.event.purpose == "dry_run" or tool.probe is None:
         return [e.AsideFinished(**fields)]
     if result.meaning in ("retry", "unknown"):
@@ -52,6 +52,12 @@ def finish(
         wait = max(quiet - context.now, timedelta()) // timedelta(milliseconds=1)
         return [e.AsideFinished(**fields, retry_in_ms=wait + 1)]
     return [e.AsideFinished(**fields), *(_settle(finding, result, call, context) if finding else [_hold(call)])]
+
+
+def _tool_of(call: Call, context: Context) -> HttpTool:
+    tool = context.tool(call)
+    assert isinstance(tool, HttpTool), "no other kind has a dry run or a probe"
+    return tool
 
 
 def _too_late_to_land(call: Call, probe: Probe) -> datetime:
@@ -67,7 +73,7 @@ def _finding(probe: Probe, result: ToolResult, call: Call) -> e.Reconciliation |
     """The one condition that holds. None, several, or an error is an unclear answer."""
     if result.status is None or result.truncated:
         return None
-    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": call.id}
+    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": call.key}
     conditions = {finding: source for finding in FINDINGS if (source := getattr(probe, finding))}
     try:
         found = [f for f, source in conditions.items() if compile_expression(source, PROBE_VARIABLES).holds(variables)]

@@ -60,6 +60,9 @@ class Call:
     """Until then, a worker that was lost with an intent in hand could still send it."""
     probes: int | None = None
     """How many probes have been inconclusive; None unless a probe is to settle the call."""
+    waiting: e.InputRequested | None = None
+    input_seq: int | None = None
+    answers: tuple[Any, ...] = ()
 
     @property
     def id(self) -> str:
@@ -68,6 +71,10 @@ class Call:
     @property
     def tool(self) -> str | None:
         return self.request.tool
+
+    @property
+    def key(self) -> str:
+        return key_of(self.id, len(self.answers))
 
     @property
     def about(self) -> dict[str, Any]:
@@ -86,9 +93,16 @@ class Call:
     def result(self) -> Any:
         """What the model is told."""
         output = self.outcome.output if self.outcome else None
+        if self.state == CallState.UNKNOWN:
+            output = {"note": "Nobody knows the outcome: this call may have run.", "detail": output}
         if self.edit is None:
             return output
         return {"note": "An approver changed the arguments.", "arguments": self.edit.arguments, "result": output}
+
+
+def key_of(call_id: str, answers: int) -> str:
+    """With an answer it is another request: under the same key, a target would only ask again."""
+    return f"{call_id}-a{answers}" if answers else call_id
 
 
 def evolve_call(call: Call, entry: e.Recorded) -> Call:
@@ -110,10 +124,14 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
         case e.ToolStarted():
             first_sent_at = call.first_sent_at if call.may_have_run else entry.at
             return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at)
+        case e.InputRequested():
+            return replace(call, waiting=event, input_seq=entry.seq, may_have_run=False)
+        case e.InputAnswered():
+            answers = (*call.answers, event.answer)
+            return replace(call, state=CallState.PENDING, waiting=None, answers=answers, failures=0)
         case e.ToolOutcome():
-            return _after_outcome(
-                replace(call, outcome=event, outcome_seq=entry.seq, outcome_at=entry.at, probes=None), event
-            )
+            closed = replace(call, outcome=event, outcome_seq=entry.seq, outcome_at=entry.at, probes=None, waiting=None)
+            return _after_outcome(closed, event)
     return call
 
 

@@ -4,15 +4,18 @@ Arguments, the starter's rights, guardrails, policy, budget, approval; then, wit
 and budget again, since any of them may have changed.
 """
 
+import math
 from datetime import timedelta
 
-from agents.engine import arguments, asides, guardrails, mocks, policy, reviews
+from agents.engine import arguments, asides, guardrails, mocks, policy, prompt, reviews, scopes, skills, waiting
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review
 from agents.engine.outcomes import closing
 from agents.engine.situations import situation
 from agents.engine.state import State
-from agents.engine.steps import Context, Record, Refusal, Send, Step, Wait
+from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
+from agents.spec.builtins import BuiltinTool
+from agents.spec.tools import HttpTool
 from tenants import jsontext
 from tenants.errors import Invalid, suggestion
 
@@ -20,21 +23,31 @@ from tenants.errors import Invalid, suggestion
 def decide_batch(state: State, context: Context, seconds_left: float) -> Step | None:
     """The next step for the latest turn's calls, or None when each has its result.
 
-    All of them are judged, and all reviews are decided, before any runs. Then they run in order.
+    All of them are judged, and all reviews are decided, before any runs. Then they run in order; questions and
+    client calls that follow one another are open together.
     """
+    if expired := waiting.expired(state, context):
+        return Record(expired)
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
         if events := _admit(call, state, context) or (call.review and _follow(call, call.review, state, context)):
             return Record(events)
     if state.mocks is not None:
         # A trial leaves the gate here, so nothing in it can ask a person or record an intent.
-        return Record([mocks.answer(pending[0], state)]) if pending else None
+        return Record([mocks.answer(pending[0], state, context)]) if pending else None
     for call in pending:
         if step := _seek_approval(call, state, context):
             return step
-    if any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch):
-        return Wait(reviews.next_timer(state))
+    held = any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch)
+    open_ = [call for call in state.batch if call.waiting]
+    together = pending and all(waiting.only_waits(context.tool(call)) for call in (*open_, pending[0]))
+    if held or (open_ and not together):
+        return wait(state)
     return _intend(pending[0], state, context, seconds_left) if pending else None
+
+
+def wait(state: State) -> Wait:
+    return Wait(min(filter(None, (reviews.next_timer(state), waiting.next_timer(state))), default=None))
 
 
 def judge(call: Call, state: State, context: Context) -> e.ToolJudged:
@@ -88,7 +101,8 @@ def _seek_approval(call: Call, state: State, context: Context) -> Step | None:
     # Nobody should be asked to approve what a budget will refuse.
     if unasked and isinstance(refusal := context.standing.afford_call(call), Refusal):
         return Record(_deny(call, refusal))
-    if (unasked or call.awaits_decision) and context.tool(call).dry_run and call.dry_run_seq is None:
+    tool = context.tool(call)
+    if (unasked or call.awaits_decision) and isinstance(tool, HttpTool) and tool.dry_run and call.dry_run_seq is None:
         return asides.begin("dry_run", call, state, context)
     return Record([reviews.request(call, context)]) if unasked else None
 
@@ -105,12 +119,17 @@ def _intend(call: Call, state: State, context: Context, seconds_left: float) -> 
     intent = e.ToolStarted(
         **call.about,
         attempt=call.intent.attempt + 1 if call.intent else 1,
-        idempotency_key=call.id,
+        idempotency_key=call.key,
         deadline=context.now + timedelta(seconds=seconds),
         budgets=budgets,
         policy_version=context.standing.policy_version,
     )
-    return Send(intent, seconds, call, tool, call.arguments, call.id, abortable=tool.only_reads)
+    if isinstance(tool, HttpTool) or (isinstance(tool, BuiltinTool) and tool.name == "search_memory"):
+        return Send(intent, seconds, call, tool, call.arguments, call.key, abortable=tool.only_reads)
+    if waiting.only_waits(tool):
+        question = waiting.read_question(call.arguments) if isinstance(tool, BuiltinTool) else None
+        return Apply(intent, call, waiting.begin(call, context, question))
+    return Apply(intent, call, skills.learn(call, context.capsule) if tool.name == "learn_skill" else None)
 
 
 def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
@@ -127,7 +146,7 @@ def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
         return _deny(call, Refusal("approval_mismatch", "Denied: the votes on record are not valid for this call."))
     if call.review and verdict.effect == "review" and not context.standing.votes_stand(call.review):
         return [verdict]
-    window = context.tool(call).idempotency_window
+    window = tool.idempotency_window if isinstance(tool := context.tool(call), HttpTool) else math.inf
     if call.may_have_run and call.first_sent_at and (context.now - call.first_sent_at).total_seconds() > window:
         output = "An earlier attempt may have taken effect, and by now the target may have forgotten its key."
         return [e.ToolUnresolved(**call.about, code="idempotency_window", output=output)]
@@ -141,9 +160,11 @@ def _deny(call: Call, refusal: Refusal) -> list[e.Event]:
 def _flaw(call: Call, state: State, context: Context) -> Refusal | None:
     request, reply = call.request, state.turns[-1].reply
     if call.tool is None:
-        names = [tool.name for tool in context.capsule.offered]
+        names = [tool.name for tool in prompt.of(state, context.capsule).tools]
         hint = suggestion(request.name, names) or f" The tools are: {', '.join(names) or 'none'}."
         return Refusal("unknown_tool", f"There is no tool '{request.name[:100]}'.{hint}")
+    if scopes.excludes(call.tool, state, context):
+        return Refusal("out_of_scope", f"The tool {call.tool} is not available at this point, so it did not run.")
     if reply and reply.finish_reason == "length":
         return Refusal("cut_off", "The reply reached its token limit, so this call may be cut off. It did not run.")
     if request.arguments is None:

@@ -1,10 +1,11 @@
 """Guardrails act on an entry before it is stored, so what they take out is kept nowhere."""
 
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 from agents.engine import events as e
-from agents.engine import patterns
+from agents.engine import output, patterns, waiting
 from agents.engine.calls import Call
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.policy import RUN_VARIABLES
@@ -12,7 +13,9 @@ from agents.engine.situations import situation
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.policy import Guardrail, Stage, matches
+from agents.spec.questions import Question
 from tenants import jsontext
+from tenants.errors import Invalid
 
 VARIABLES = RUN_VARIABLES | {"value", "text", "tool"}
 
@@ -26,6 +29,17 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             texts, acted = check("input", [message.content for message in event.messages])
             kept = () if _block(acted) else zip(event.messages, texts, strict=True)
             changes = {"messages": tuple(e.Message(role=message.role, content=text) for message, text in kept)}
+        case e.ScopeBrought():
+            given, acted = check("input", [event.context, *(tool.description for tool in event.tools)])
+            tools = (tool.model_copy(update={"description": d}) for tool, d in zip(event.tools, given[1:], strict=True))
+            changes = {"context": "", "tools": ()} if _block(acted) else {"context": given[0], "tools": tuple(tools)}
+        case e.InputAnswered():
+            given, acted = check("input", [event.answer])
+            changes = {"answer": None if _block(acted) else given[0]}
+        case e.InputRequested(question=Question() as question, status=int()):
+            return _screen_question(
+                event, *check("tool_output", question.model_dump(mode="json", exclude_defaults=True))
+            )
         case e.ToolRequested() | e.ToolEdited() if event.arguments is not None:
             # The arguments of a blocked call are kept: they are the evidence of what was refused.
             arguments, acted = check("tool_input", event.arguments)
@@ -34,16 +48,16 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             raw, acted = check("tool_input", event.raw_arguments)
             changes = {"raw_arguments": raw}
         case e.ToolOutcome() | e.AsideFinished() if _from_outside(event):
-            output, acted = check("tool_output", event.output)
-            changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else output}
-        case e.ModelResponded() if not any(isinstance(part, e.ToolUse) for part in event.parts):
-            text, acted = check("output", event.text)
+            value, acted = check("tool_output", event.output)
+            changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else value}
+        case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
+            text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
         case e.RunCompleted() if state.created and state.created.run_kind == "direct":
-            output, acted = check("output", event.output)
+            value, acted = check("output", event.output)
             if block := _block(acted):
                 return [*acted, e.RunFailed(code="guardrail_blocked", detail=block.reason)]
-            return [*acted, event.model_copy(update={"output": output})]
+            return [*acted, event.model_copy(update={"output": value})]
         case _:
             return [event]
     return [event.model_copy(update=changes), *acted] if acted else [event]
@@ -55,8 +69,30 @@ def objection(call: Call, state: State, context: Context) -> str:
     return " ".join(act.reason for act in acted if act.source == "tenant")
 
 
+def _screen_reply(reply: e.ModelResponded, state: State, context: Context) -> tuple[str, list[e.GuardrailTriggered]]:
+    """Typed output is checked as the value that it is, so no escape in its JSON can hide anything."""
+    check = partial(_check, "output", event=reply, state=state, context=context)
+    if context.capsule.output_schema is None:
+        return check(reply.text)
+    try:
+        value, acted = check(output.typed(reply, context.capsule.output_schema))
+    except Invalid:
+        # It will never be the output, and a condition on the output's fields cannot speak of it.
+        return check(reply.text, lenient=True)
+    return jsontext.dumps(value), acted
+
+
+def _screen_question(event: e.InputRequested, question: Any, acted: list[e.GuardrailTriggered]) -> list[e.Event]:
+    with suppress(Invalid):
+        if not _block(acted):
+            return [event.model_copy(update={"question": waiting.read_question(question)}), *acted]
+    facts = event.model_dump(include={"call", "tool", "status", "duration_ms"})
+    return [e.ToolFailed(**facts, code="guardrail", output=f"Its question is withheld. {acted[-1].reason}"), *acted]
+
+
 def _from_outside(event: e.ToolOutcome | e.AsideFinished) -> bool:
-    return event.status is not None or isinstance(event, e.ToolReconciled | e.ToolMocked)
+    given = isinstance(event, e.ToolOutcome) and event.given
+    return bool(given) or event.status is not None or isinstance(event, e.ToolReconciled | e.ToolMocked)
 
 
 def _block(acted: list[e.GuardrailTriggered]) -> e.GuardrailTriggered | None:
@@ -64,7 +100,7 @@ def _block(acted: list[e.GuardrailTriggered]) -> e.GuardrailTriggered | None:
 
 
 def _check(
-    stage: Stage, value: Any, *, event: e.Event, state: State, context: Context
+    stage: Stage, value: Any, *, event: e.Event, state: State, context: Context, lenient: bool = False
 ) -> tuple[Any, list[e.GuardrailTriggered]]:
     """The tenant's go first, so that a capsule's redaction cannot hide anything from them. A block ends the pass."""
     call, tool = (event.call, event.tool) if isinstance(event, e.CallEvent) else (None, None)
@@ -72,7 +108,7 @@ def _check(
     acted: list[e.GuardrailTriggered] = []
     for source, guardrails in (("tenant", context.standing.policy.guardrails), ("capsule", context.capsule.guardrails)):
         for index, guardrail in enumerate(guardrails):
-            if stage not in guardrail.at or (tool and not matches(tool, guardrail.tool)):
+            if stage not in guardrail.at or (tool and stage != "input" and not matches(tool, guardrail.tool)):
                 continue
             name = f"{'Tenant guardrail' if source == 'tenant' else 'Guardrail'} {index + 1}"
             about: dict[str, Any] = {"stage": stage, "source": source, "guardrail": index, "call": call}
@@ -80,6 +116,8 @@ def _check(
                 if not _applies(guardrail, stage, value, variables()):
                     continue
             except ConditionError as error:
+                if lenient and not (guardrail.pattern and _is_anywhere(guardrail.pattern, value)):
+                    continue
                 reason = f"{name} cannot be evaluated: {error}."
                 return value, [*acted, e.GuardrailTriggered(**about, action="block", reason=reason)]
             why = f": {guardrail.reason.rstrip('.')}." if guardrail.reason else "."
@@ -93,11 +131,14 @@ def _check(
 
 def _applies(guardrail: Guardrail, stage: Stage, value: Any, variables: dict[str, Any]) -> bool:
     if guardrail.when is not None:
-        text = "\n".join(value) if stage == "input" else jsontext.as_text(value)
+        text = "\n".join(map(jsontext.as_text, value)) if stage == "input" else jsontext.as_text(value)
         if not compile_expression(guardrail.when, VARIABLES).holds(variables | {"value": value, "text": text}):
             return False
-    scalars = (scalar for path, item in jsontext.walk(value) for scalar in (item, *_key(path)))
-    return guardrail.pattern is None or any(_found(guardrail.pattern, scalar) for scalar in scalars)
+    return guardrail.pattern is None or _is_anywhere(guardrail.pattern, value)
+
+
+def _is_anywhere(pattern: str, value: Any) -> bool:
+    return any(_found(pattern, scalar) for path, item in jsontext.walk(value) for scalar in (item, *_key(path)))
 
 
 def _key(path: jsontext.Path) -> list[str]:

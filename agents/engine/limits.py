@@ -4,7 +4,7 @@ from decimal import Decimal
 from itertools import takewhile
 
 from agents.engine import events as e
-from agents.engine.state import State, Turn
+from agents.engine.state import State, Turn, Usage
 from agents.spec.capsule import Limits
 
 _SPENDING = {
@@ -32,14 +32,10 @@ def passed(state: State, limits: Limits) -> e.RunFailed | None:
         return e.RunFailed(
             code="price_unknown", detail="The capsule has `limits.max_cost`, and its model has no price."
         )
-    reached = _reached(state)
+    used = reached(state.usage)
     names = ("max_tool_calls", "max_tool_errors", "max_run_bytes", *_SPENDING)
     return next(
-        (
-            _failure(n, reached[n], most)
-            for n in names
-            if (most := getattr(limits, n)) is not None and reached[n] > most
-        ),
+        (_failure(n, used[n], most) for n in names if (most := getattr(limits, n)) is not None and used[n] > most),
         None,
     )
 
@@ -49,20 +45,15 @@ def leaves_no_step(state: State, limits: Limits) -> e.RunFailed | None:
     invalid = sum(1 for _ in takewhile(_has_invalid_call, reversed(state.turns)))
     if invalid > limits.max_invalid_steps:
         return _failure("max_invalid_steps", invalid, limits.max_invalid_steps)
-    reached = _reached(state)
+    used = reached(state.usage)
     names = ("max_steps", *_SPENDING)
     return next(
-        (
-            _failure(n, reached[n], most)
-            for n in names
-            if (most := getattr(limits, n)) is not None and reached[n] >= most
-        ),
+        (_failure(n, used[n], most) for n in names if (most := getattr(limits, n)) is not None and used[n] >= most),
         None,
     )
 
 
-def _reached(state: State) -> dict[str, int | Decimal]:
-    usage = state.usage
+def reached(usage: Usage) -> dict[str, int | Decimal]:
     return {
         "max_steps": usage.steps,
         "max_tool_calls": usage.tool_calls,

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
+from agents.engine import compaction, gate, limits, outcomes, output, prompt, reviews, routing, scopes, waiting
 from agents.engine import events as e
-from agents.engine import gate, limits, outcomes, reviews, routing
 from agents.engine.calls import Call, CallState
 from agents.engine.state import State
-from agents.engine.steps import Action, AskModel, Context, Record, Refusal, Send, Step, Wait
+from agents.engine.steps import Action, Apply, AskModel, Context, Record, Refusal, Send, Step, Wait
 from tenants import jsontext
 
 MAX_RECOVERIES = 5
@@ -18,29 +18,33 @@ def decide(state: State, context: Context) -> Step:
     if state.intent:
         return Record(outcomes.entries_for(None, 0, state, context))
     if state.end:
-        return Record(closed) if (closed := _close_calls(state)) else Wait()
+        return Record(closed) if (closed := _close_calls(state, context)) else Wait()
     if end := _ending(state, context):
-        return Record([*_close_calls(state), end])
+        return Record([*_close_calls(state, context), end])
+    if state.waits_its_turn:
+        return Record([e.HistoryAttached(cursor=cursor)]) if (cursor := context.standing.history()) else Wait()
+    if state.created and state.created.run_kind == "direct" and not state.scopes and context.capsule.scopes:
+        return Record(scopes.switch(state, context))
     if state.paused_by and state.paused_by not in context.standing.stops:
         return Record([e.RunResumed()])
     if state.retry_at and state.retry_at > context.now:
         return Wait(state.retry_at)
     seconds_left = limits.seconds_left(state, context.capsule.limits)
     step = gate.decide_batch(state, context, seconds_left) or _ask_model(state, context, seconds_left)
-    return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send) else step
+    return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send | Apply) else step
 
 
-def opening(action: Action, state: State) -> list[e.Event]:
+def opening(action: Action | Apply, state: State) -> list[e.Event]:
     """The entries that commit an action."""
     return [action.intent] if state.started_at else [e.RunStarted(), action.intent]
 
 
-def _unless_stopped(action: Action, state: State, context: Context) -> Step:
-    tool = action.call.tool if isinstance(action, Send) else None
+def _unless_stopped(action: Action | Apply, state: State, context: Context) -> Step:
+    tool = None if isinstance(action, AskModel) else action.call.tool
     stop = next((stop for stop, only in context.standing.stops.items() if only in (None, tool)), None)
     if stop is None:
         return Record([e.RunResumed()]) if state.paused_by else action
-    return Wait(reviews.next_timer(state)) if state.paused_by else Record([e.RunPaused(stop=stop)])
+    return gate.wait(state) if state.paused_by else Record([e.RunPaused(stop=stop)])
 
 
 def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
@@ -52,20 +56,26 @@ def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
         return Record(
             [e.RunFailed(code="permission", detail="Whoever started this run may no longer run this capsule.")]
         )
+    settings = context.capsule.compaction
+    if events := scopes.switch(state, context) or compaction.due(state, settings):
+        return Record(events)
     index, why = routing.choose(state, model)
     candidate = model.in_order[index]
-    if isinstance(allowance := context.standing.afford_model(state, candidate), Refusal):
+    shown = compaction.request(state, settings) if settings and state.summing_up else prompt.of(state, context.capsule)
+    if isinstance(allowance := context.standing.afford_model(shown, candidate), Refusal):
         return Record([e.RunFailed(**vars(allowance))])
     if context.standing.is_busy(candidate.connection):
         return Wait(context.now + WHILE_BUSY)
+    why |= {"purpose": "summary"} if state.summing_up else {}
     intent = e.ModelRequested(
         step=state.step, attempt=len(state.model_failures) + 1, reserved=allowance.reserved, **why
     )
     capped = candidate.model_copy(update={"max_tokens": allowance.max_tokens or candidate.max_tokens})
-    return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped)
+    return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped, shown)
 
 
-def _ending(state: State, context: Context) -> e.RunEnded | None:
+def _ending(state: State, context: Context) -> e.Event | None:
+    """The entry that ends the run or, where its reply is not the output that was asked for, sends that back."""
     if state.cancel_requested:
         return e.RunCancelled()
     if state.blocked:
@@ -73,8 +83,8 @@ def _ending(state: State, context: Context) -> e.RunEnded | None:
     if state.recoveries > MAX_RECOVERIES:
         detail = f"The run lost its worker {state.recoveries} times in a row without getting further."
         return e.RunFailed(code="too_many_recoveries", detail=detail)
-    if state.turns and (reply := state.turns[-1].reply) and not state.batch:
-        return e.RunCompleted(output=reply.text, finish_reason=reply.finish_reason)
+    if state.turns and (reply := state.turns[-1].reply) and not state.batch and state.turns[-1].rejection is None:
+        return output.conclusion(reply, state, context.capsule)
     if state.created and state.created.run_kind == "direct" and (end := _direct_ending(state.batch[0])):
         return end
     if limits.seconds_left(state, context.capsule.limits) <= 0:
@@ -82,7 +92,8 @@ def _ending(state: State, context: Context) -> e.RunEnded | None:
         return e.RunTimedOut(
             code="timeout", detail=f"The run worked for {worked:g} s; `limits.timeout_seconds` is {most:g}."
         )
-    if (failure := state.model_failure) and failure.retry_in_ms is None:
+    can_shrink = compaction.overflowed(state) and compaction.due(state, context.capsule.compaction)
+    if (failure := state.model_failure) and failure.retry_in_ms is None and not can_shrink:
         tries = f" It was tried {len(state.model_failures)} times." if len(state.model_failures) > 1 else ""
         return e.RunFailed(code=failure.code, detail=failure.detail + tries)
     return limits.passed(state, context.capsule.limits)
@@ -95,12 +106,14 @@ def _direct_ending(call: Call) -> e.RunEnded | None:
     return e.RunCompleted(output=output) if call.state == CallState.COMPLETED else None
 
 
-def _close_calls(state: State) -> list[e.Event]:
+def _close_calls(state: State, context: Context) -> list[e.Event]:
     """Give each open call its result: not run or, where an attempt may have landed, unknown."""
     events: list[e.Event] = []
     for call in state.batch:
         if call.review and call.awaits_decision:
             events.append(e.ApprovalCancelled(**reviews.about(call.review)))
-        if call.state == CallState.PENDING:
+        if call.waiting:
+            events.append(waiting.abandon(call, context))
+        elif call.state == CallState.PENDING:
             events.append(outcomes.closing(call, e.ToolCancelled(**call.about, output="Not run: the run ended first.")))
     return events

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from agents.engine import asides, routing
+from agents.engine import arguments, asides, compaction, routing, waiting
 from agents.engine import events as e
-from agents.engine.arguments import with_fixed
 from agents.engine.calls import Call
 from agents.engine.results import Aborted, Ask, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Context
-from agents.spec.tools import HttpTool
+from agents.spec.abilities import BROUGHT
+from agents.spec.tools import HttpTool, Tool
 from tenants import jsontext
 from tenants.errors import Invalid
 
@@ -24,6 +24,13 @@ def entries_for(outcome: Outcome | None, duration_ms: int, state: State, context
         case _ if call and isinstance(state.intent.event, e.AsideStarted):
             result = outcome if isinstance(outcome, ToolResult) else None
             return asides.finish(result, duration_ms, call, state.intent, context)
+        case ModelReply() if state.summing_up:
+            fields = vars(outcome) | {"parts": (), "purpose": "summary"}
+            text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text)).strip()
+            return [
+                e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms),
+                compaction.finish(state, text),
+            ]
         case ModelReply():
             return _replied(outcome, duration_ms, state, context)
         case ModelError():
@@ -31,6 +38,8 @@ def entries_for(outcome: Outcome | None, duration_ms: int, state: State, context
         case Aborted() if call:
             output = "The run was cancelled while this read was in flight."
             return [e.ToolCancelled(**call.about, duration_ms=duration_ms, output=output)]
+        case ToolResult(meaning="asks") if call:
+            return [_asked(outcome, duration_ms, call, context)]
         case ToolResult() | None if call:
             return [_tool_outcome(outcome or WORKER_LOST, duration_ms, call, context.tool(call))]
     return [e.ModelInterrupted(step=state.step, duration_ms=duration_ms)]
@@ -50,7 +59,7 @@ def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context
     requests = []
     for part in reply.parts:
         if isinstance(part, Ask):
-            requests.append(_request(part, state.step, context))
+            requests.append(_request(part, state, context))
             parts.append(e.ToolUse(call=requests[-1].call, **part.origin))
         else:
             parts.append(part)
@@ -58,23 +67,43 @@ def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context
     return [e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms), *requests]
 
 
-def _request(ask: Ask, step: int, context: Context) -> e.ToolRequested:
-    tool = next((tool for tool in context.capsule.offered if tool.name == ask.name), None)
+def declared(name: str, state: State, context: Context) -> tuple[Tool | None, dict[str, Any] | None]:
+    """The tool that a model means by this name; and its schema, if it is one that the caller brought."""
+    for offer in state.brought.tools if state.brought else ():
+        if offer.name == name:
+            return context.capsule.tool(BROUGHT), offer.input_schema
+    return next((tool for tool in context.capsule.offered if tool.name == name), None), None
+
+
+def _request(ask: Ask, state: State, context: Context) -> e.ToolRequested:
+    tool, brought_schema = declared(ask.name, state, context)
     try:
         written = jsontext.map_text(jsontext.loads(ask.arguments.strip() or "{}"), jsontext.mend)
     except Invalid:
         written = None
-    arguments = None
+    used = None
     if isinstance(written, dict):
-        arguments = with_fixed(tool, written) if tool else written
+        used = arguments.completed(tool, written, context.standing.run_context) if tool else written
     return e.ToolRequested(
         call=context.new_id("call"),
         tool=tool.name if tool else None,
-        step=step,
+        step=state.step,
         name=ask.name,
-        arguments=arguments,
-        raw_arguments=ask.arguments if arguments is None or arguments != written else None,
+        arguments=used,
+        raw_arguments=ask.arguments if used is None or used != written else None,
+        input_schema=brought_schema,
     )
+
+
+def _asked(result: ToolResult, duration_ms: int, call: Call, context: Context) -> e.Event:
+    facts: dict[str, Any] = {"status": result.status, "duration_ms": duration_ms}
+    try:
+        if len(call.answers) < waiting.MAX_ANSWERS:
+            return waiting.begin(call, context, waiting.read_question(result.body), **facts)
+        problem = f"The tool asked more than {waiting.MAX_ANSWERS} questions."
+    except Invalid as error:
+        problem = f"The tool asked a question that is not valid. {'; '.join(map(str, error.faults))}"
+    return closing(call, e.ToolFailed(**call.about, **facts, code="invalid_question", output=problem))
 
 
 def _model_failed(error: ModelError, duration_ms: int, state: State, context: Context) -> e.ModelFailed:
@@ -91,13 +120,14 @@ def _model_failed(error: ModelError, duration_ms: int, state: State, context: Co
     )
 
 
-def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: HttpTool) -> e.ToolOutcome:
+def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: Tool) -> e.ToolOutcome:
     fields: dict[str, Any] = {
         "call": call.id,
         "tool": tool.name,
         "status": result.status,
         "duration_ms": duration_ms,
         "output": result.output,
+        "given": True if result.meaning == "succeeded" and not isinstance(tool, HttpTool) else None,
     }
     if result.meaning == "succeeded":
         return e.ToolCompleted(**fields, truncated=result.truncated)

@@ -12,14 +12,14 @@ from agents.engine.events import RuleResult
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Effect, Expiry, Mode, Rule, TenantPolicy
 from agents.spec.summaries import decimal_of
-from agents.spec.tools import HttpTool
+from agents.spec.tools import HttpTool, Tool
 from approvals.quorum import Requirement
 from tenants.destinations import host_of
 
 RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time"})
 VARIABLES = RUN_VARIABLES | {"args", "tool", "calls", "total"}
 
-TOOL_FIELDS = ("name", "permissions", "risk", "labels", "method", "host", "secrets")
+TOOL_FIELDS = ("name", "kind", "permissions", "risk", "labels", "method", "host", "secrets")
 
 _STRICTNESS: dict[Effect, int] = {"allow": 0, "review": 1, "deny": 2}
 _RULES_ONLY_TIGHTEN = ("read-only", "deny-write", "locked-down")
@@ -38,7 +38,7 @@ class Situation:
     metadata: dict[str, Any] = field(default_factory=dict)
     calls: Sequence[dict[str, Any]] = ()
 
-    def variables(self, capsule: CapsuleSpec, tool: HttpTool | None) -> dict[str, Any]:
+    def variables(self, capsule: CapsuleSpec, tool: Tool | None) -> dict[str, Any]:
         now = self.now.astimezone(UTC)
         return vars(self) | {
             "capsule": capsule.name,
@@ -77,7 +77,7 @@ class Verdict:
     rules: tuple[RuleResult, ...]
 
 
-def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> Verdict:
+def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> Verdict:
     variables = run.variables(capsule, tool) | {"args": args | tool.fixed}
     own = list(_consult("capsule", capsule.policy.rules, capsule.name, tool, variables))
     tenants = list(_consult("tenant", above.rules, capsule.name, tool, variables))
@@ -99,7 +99,7 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[
     )
 
 
-def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: HttpTool, args: dict[str, Any], run: Situation) -> str:
+def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> str:
     """Why the tenant's policy would not let a request go unreviewed; empty if it would."""
     found = _consult(
         "tenant", above.rules, capsule.name, tool, run.variables(capsule, tool) | {"args": args | tool.fixed}
@@ -114,12 +114,12 @@ def argument_at(arguments: Any, path: str) -> Any:
     return arguments
 
 
-def mode_opinion(mode: Mode, tool: HttpTool) -> Opinion:
+def mode_opinion(mode: Mode, tool: Tool) -> Opinion:
     effect, what = _by_mode(mode, tool)
     return Opinion(effect, f"Mode {mode} {_VERBS[effect]} {what}.")
 
 
-def _by_mode(mode: Mode, tool: HttpTool) -> tuple[Effect, str]:
+def _by_mode(mode: Mode, tool: Tool) -> tuple[Effect, str]:
     match mode:
         case "allow-all":
             return "allow", "every call"
@@ -135,6 +135,8 @@ def _by_mode(mode: Mode, tool: HttpTool) -> tuple[Effect, str]:
             return ("deny", "tools that write") if tool.writes else ("allow", "tools that do not write")
         case _ if tool.risk == "high":
             return "review", "tools of high risk"
+        case _ if tool.kind == "builtin":
+            return "allow", "built-in tools"
         case _ if tool.writes:
             return "review", "tools that write"
         case _ if "network" in tool.permissions:
@@ -143,7 +145,7 @@ def _by_mode(mode: Mode, tool: HttpTool) -> tuple[Effect, str]:
 
 
 def _consult(
-    source: Literal["capsule", "tenant"], rules: Sequence[Rule], capsule: str, tool: HttpTool, variables: dict[str, Any]
+    source: Literal["capsule", "tenant"], rules: Sequence[Rule], capsule: str, tool: Tool, variables: dict[str, Any]
 ) -> Iterator[tuple[RuleResult, Opinion | None]]:
     for index, rule in ((index, rule) for index, rule in enumerate(rules) if rule.covers(capsule, tool)):
         name = f"{'Tenant rule' if source == 'tenant' else 'Rule'} {index + 1}" + (
@@ -171,6 +173,9 @@ def _soonest(expiries: list[Expiry]) -> Expiry | None:
     )
 
 
-def _describe(tool: HttpTool) -> dict[str, Any]:
-    described = {"permissions": list(tool.permissions), "labels": list(tool.labels), "host": host_of(tool.url)}
+def _describe(tool: Tool) -> dict[str, Any]:
+    described: dict[str, Any] = {"permissions": list(tool.permissions), "labels": list(tool.labels)}
+    described |= (
+        {"host": host_of(tool.url)} if isinstance(tool, HttpTool) else {"host": "", "method": "", "secrets": []}
+    )
     return {name: described[name] if name in described else getattr(tool, name) for name in TOOL_FIELDS}

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from agents.engine import events as e
-from agents.engine import gate, guardrails, loop
+from agents.engine import gate, guardrails, loop, outcomes
 from agents.engine.arguments import with_fixed
 from agents.engine.state import State, evolve
 from agents.engine.steps import Context, Record, Wait
@@ -18,9 +18,10 @@ from agents.engine.steps import Context, Record, Wait
 _DECISIONS = (
     *(e.ModelRequested, e.ToolJudged, e.ToolRejected, e.ToolDenied, e.ToolStarted, e.AsideStarted, e.ToolMocked),
     *(e.ToolCancelled, e.ToolUnresolved, e.ApprovalRequested, e.ApprovalCancelled, e.ApprovalExpired, e.RunEnded),
+    *(e.ScopeSwitched, e.OutputRejected, e.CompactionStarted, e.HistoryCompacted),
 )
 _FROM_OUTSIDE = ("permission", "budget", "price_unknown", "probe_unclear")
-_COMPARED = {"call", "tool", "effect", "requirements", "code", "purpose", "stage", "action"}
+_COMPARED = {"call", "tool", "effect", "requirements", "code", "purpose", "stage", "action", "active", "first"}
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,13 @@ class Divergence:
     replayed: e.Event | None
 
 
-def first_divergence(entries: Sequence[e.Recorded], context_at: Callable[[e.Recorded], Context]) -> Divergence | None:
-    state = State()
+def first_divergence(
+    entries: Sequence[e.Recorded], context_at: Callable[[e.Recorded], Context], state: State
+) -> Divergence | None:
+    """`state` holds nothing but the thread's past."""
     for index, recorded in enumerate(entries):
         context = context_at(recorded)
-        entry = replace(recorded, event=_as_asked_of(recorded.event, context))
+        entry = replace(recorded, event=_as_asked_of(recorded.event, state, context))
         if _is_decision(entry, state):
             replayed = _decided(entry, state, context)
             if _gist(replayed) != _gist(entry.event):
@@ -47,12 +50,11 @@ def first_divergence(entries: Sequence[e.Recorded], context_at: Callable[[e.Reco
     return None
 
 
-def _as_asked_of(event: e.Event, context: Context) -> e.Event:
+def _as_asked_of(event: e.Event, state: State, context: Context) -> e.Event:
     """Another version may lack the tool that was asked for, or have gained it."""
     if not isinstance(event, e.ToolRequested):
         return event
-    among = context.capsule.tools if event.step == 0 else context.capsule.offered
-    tool = next((tool for tool in among if tool.name == event.name), None)
+    tool = context.capsule.tool(event.name) if event.step == 0 else outcomes.declared(event.name, state, context)[0]
     arguments = with_fixed(tool, event.arguments) if tool and event.arguments else event.arguments
     return event.model_copy(update={"tool": tool.name if tool else None, "arguments": arguments})
 
@@ -60,6 +62,8 @@ def _as_asked_of(event: e.Event, context: Context) -> e.Event:
 def _is_decision(entry: e.Recorded, state: State) -> bool:
     event = entry.event
     if state.intent or not isinstance(event, _DECISIONS) or getattr(event, "code", None) in _FROM_OUTSIDE:
+        return False
+    if isinstance(event, e.HistoryCompacted) and state.summing_up:
         return False
     # After an edit, the request is opened again whatever the verdict.
     call = state.call(event.call) if isinstance(event, e.ApprovalRequested) else None
@@ -74,7 +78,10 @@ def _decided(entry: e.Recorded, state: State, context: Context) -> e.Event | Non
     step = loop.decide(state, context)
     if isinstance(step, Wait):
         return None
-    return guardrails.screen(step.events[0], state, context)[0] if isinstance(step, Record) else step.intent
+    if not isinstance(step, Record):
+        return step.intent
+    screened = guardrails.screen(step.events[0], state, context)
+    return next(event for event in screened if not isinstance(event, e.GuardrailTriggered))
 
 
 def _screened_otherwise(

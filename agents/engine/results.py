@@ -1,9 +1,11 @@
 """What comes back from a model or a tool."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Protocol
 
 from agents.engine import events as e
+from agents.spec.tools import StatusMeaning
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class ModelReply:
     cost: str | None = None
 
 
+class Listener(Protocol):
+    async def growing(self, reply: ModelReply, unsettled: Callable[[str], int]) -> None:
+        """The reply so far. `unsettled` counts the characters at the end of a text that may yet change."""
+
+
 @dataclass(frozen=True)
 class ModelError:
     code: str
@@ -40,7 +47,7 @@ class ModelError:
 class ToolResult:
     """`retry` means that the attempt is known to have had no effect; `unknown`, that it may have."""
 
-    meaning: Literal["succeeded", "failed", "retry", "unknown"]
+    meaning: StatusMeaning
     output: Any
     code: str = ""
     status: int | None = None

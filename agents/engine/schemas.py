@@ -49,10 +49,21 @@ def schema_faults(schema: dict[str, Any]) -> list[Fault]:
     return faults
 
 
-def violations(schema: dict[str, Any], value: Any) -> list[Fault]:
-    """The first few ways in which `value` breaks the schema. Undeclared top-level names are one of them."""
-    closed = {} if "additionalProperties" in schema else {"unevaluatedProperties": False}
-    validator = _Validator(closed | _without_dialect(schema), registry=Registry())
+def with_defaults(schema: Any, value: Any) -> Any:
+    """`value`, with each missing property that has a `default`, at any depth of `properties`."""
+    if not (isinstance(schema, dict) and isinstance(value, dict)):
+        return value
+    filled = dict(value)
+    for name, part in schema.get("properties", {}).items():
+        if name in value or (isinstance(part, dict) and "default" in part):
+            filled[name] = with_defaults(part, value[name] if name in value else part["default"])
+    return filled
+
+
+def violations(schema: dict[str, Any], value: Any, *, closed: bool = True) -> list[Fault]:
+    """The first few ways in which `value` breaks the schema. If `closed`, undeclared top-level names are one."""
+    closing = {"unevaluatedProperties": False} if closed and "additionalProperties" not in schema else {}
+    validator = _Validator(closing | _without_dialect(schema), registry=Registry())
     _checks.set(count())
     try:
         errors = list(islice(validator.iter_errors(value), 5))

@@ -25,10 +25,10 @@ def situation(state: State, context: Context, before: Call | None = None) -> Sit
     )
 
 
-def earlier_calls(state: State, capsule: CapsuleSpec, before: Call) -> list[dict[str, Any]]:
+def earlier_calls(state: State, capsule: CapsuleSpec, before: Call | None) -> list[dict[str, Any]]:
     return [
         {"tool": call.tool, "args": call.arguments | tool.fixed, "state": call.state.value}
-        for call in takewhile(lambda call: call.id != before.id, state.calls)
+        for call in takewhile(lambda call: before is None or call.id != before.id, state.calls)
         if call.state != CallState.DENIED and not isinstance(call.outcome, e.ToolRejected)
         if (tool := capsule.tool(call.tool))
     ]

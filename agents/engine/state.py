@@ -37,6 +37,12 @@ class Turn:
     reply: e.ModelResponded | None = None
     reply_seq: int | None = None
     calls: tuple[Call, ...] = ()
+    rejection: str | None = None
+    """Why the reply is not the output that was asked for."""
+
+
+Item = e.Message | Turn
+Placed = tuple[e.Place, Item]
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,18 @@ class State:
     mocks: tuple[Mock, ...] | None = None
     """None unless the run is a trial."""
     erased: bool = False
+    instructions: str | None = None
+    """As rendered, where the capsule's are a template."""
+    brought: e.ScopeBrought | None = None
+    scopes: e.ScopeSwitched | None = None
+    cursor: e.Cursor | None = None
+    """None until the thread's history is attached, or the run's own is compacted."""
+    past: tuple[Placed, ...] = ()
+    """What earlier runs of the thread said. It is in their logs, so whoever folds this one supplies it."""
+    summary: str | None = None
+    summing_up: e.Place | None = None
+    compacted_at: int | None = None
+    """The step before which the history was last compacted."""
     started_at: datetime | None = None
     turns: tuple[Turn, ...] = ()
     intent: e.Recorded | None = None
@@ -110,6 +128,17 @@ class State:
     def calls(self) -> Iterator[Call]:
         return (call for turn in self.turns for call in turn.calls)
 
+    @property
+    def said(self) -> list[Placed]:
+        """The run's own part of the conversation."""
+        turn = (self.created and self.created.turn) or 0
+        items: list[Item] = [*self.input, *(turn for turn in self.turns if turn.reply)]
+        return [((turn, index), item) for index, item in enumerate(items)]
+
+    @property
+    def waits_its_turn(self) -> bool:
+        return bool(self.created and self.created.turn) and self.cursor is None
+
     def call(self, call_id: str) -> Call | None:
         return next((call for call in self.batch if call.id == call_id), None)
 
@@ -123,7 +152,12 @@ class State:
             return RunStatus.NEEDS_RECONCILIATION
         if any(call.awaits_decision for call in self.batch):
             return RunStatus.WAITING_APPROVAL
+        if any(call.waiting for call in self.batch):
+            return RunStatus.WAITING_INPUT
         return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED
+
+
+_CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested)
 
 
 def evolve(state: State, entry: e.Recorded) -> State:
@@ -156,6 +190,20 @@ def evolve(state: State, entry: e.Recorded) -> State:
             return replace(state, end=entry, retry_at=None, paused_by=None)
         case e.GuardrailTriggered(action="block", stage="input" | "output"):
             return replace(state, blocked=event)
+        case e.InstructionsRendered():
+            return replace(state, instructions=event.text)
+        case e.ScopeBrought():
+            return replace(state, brought=event)
+        case e.ScopeSwitched():
+            return replace(state, scopes=event)
+        case e.OutputRejected():
+            return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], rejection=event.detail)))
+        case e.HistoryAttached():
+            return replace(state, cursor=event.cursor)
+        case e.CompactionStarted():
+            return replace(state, summing_up=event.first, model_failure=None, model_failures=())
+        case e.HistoryCompacted():
+            return _compacted(state, event, entry.seq)
         case e.ModelRequested() | e.ModelResponded() | e.ModelFailed() | e.ModelInterrupted():
             return _after_model_event(state, entry)
         case e.CallEvent() | e.GuardrailTriggered() if event.call:
@@ -163,14 +211,24 @@ def evolve(state: State, entry: e.Recorded) -> State:
     return state
 
 
+def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
+    before = state.cursor or e.Cursor()
+    cursor = before.model_copy(update={"first": event.first, "left_out": True})
+    if event.strategy == "summary":
+        since = before.first[0] if before.summary_from is None else before.summary_from
+        cursor = e.Cursor(first=event.first, summary_seq=seq, summary_from=since)
+        state = replace(state, summary=event.summary)
+    settled = replace(state, summing_up=None, model_failure=None, model_failures=())
+    return replace(settled, cursor=cursor, compacted_at=state.step)
+
+
 def _after_model_event(state: State, entry: e.Recorded) -> State:
     match event := entry.event:
         case e.ModelResponded():
-            usage = state.usage.plus(
-                steps=1, input_tokens=event.input_tokens, output_tokens=event.output_tokens, model_ms=event.duration_ms
-            )
+            tokens = {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
+            usage = state.usage.plus(steps=event.purpose is None, model_ms=event.duration_ms, **tokens)
             usage = replace(usage, cost=usage.cost and event.cost and plain(Decimal(usage.cost) + Decimal(event.cost)))
-            turns = (*state.turns, Turn(event, entry.seq))
+            turns = state.turns if event.purpose else (*state.turns, Turn(event, entry.seq))
             return replace(state, turns=turns, intent=None, model_failures=(), serving=state.candidate, usage=usage)
         case e.ModelFailed():
             usage = state.usage.plus(model_ms=event.duration_ms)
@@ -193,7 +251,7 @@ def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
     state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(state.batch), tool_errors=errors))
     if isinstance(event, e.ToolStarted | e.AsideStarted):
         state = replace(state, intent=entry, retry_at=None)
-    elif isinstance(event, e.ToolOutcome | e.AsideFinished | e.AsideDiscarded) and event.duration_ms is not None:
+    elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None:
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
         state = _closing_intent(state, entry.at, getattr(event, "retry_in_ms", None))
     return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))

@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from agents.engine.calls import Call, Review
-from agents.engine.events import Event
-from agents.engine.state import State
+from agents.engine.events import Cursor, Event
+from agents.engine.prompt import Prompt
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from agents.spec.policy import TenantPolicy
-from agents.spec.tools import HttpTool
+from agents.spec.tools import Tool
 from approvals.quorum import Party
 
 
@@ -52,7 +52,10 @@ class Standing(Protocol):
     def afford_call(self, call: Call) -> tuple[str, ...] | Refusal:
         """The budgets that have room for the call."""
 
-    def afford_model(self, state: State, model: Candidate) -> Allowance | Refusal: ...
+    def afford_model(self, prompt: Prompt, model: Candidate) -> Allowance | Refusal: ...
+
+    def history(self) -> Cursor | None:
+        """Where the thread's conversation begins, or None while an earlier run of it has not ended."""
 
     def is_busy(self, connection: str) -> bool:
         """Whether as many model calls are under way on it as it allows."""
@@ -74,10 +77,11 @@ class Context:
     new_id: Callable[[str], str]
     new_salt: Callable[[], str]
 
-    def tool(self, call: Call) -> HttpTool:
+    def tool(self, call: Call) -> Tool:
         tool = self.capsule.tool(call.tool)
         assert tool is not None, "the gate rejects a call to a tool that is not declared"
-        return tool
+        brought = call.request.input_schema
+        return tool if brought is None else tool.model_copy(update={"input_schema": brought})
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ class AskModel:
     intent: Event
     seconds: float
     model: Candidate
+    prompt: Prompt
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,22 @@ class Send:
     intent: Event
     seconds: float
     call: Call
-    tool: HttpTool
+    tool: Tool
     arguments: dict[str, Any]
     idempotency_key: str
     abortable: bool
+
+
+@dataclass(frozen=True)
+class Apply:
+    """A call that leaves no process. It is carried out in the commit of its intent, so it happens once or not at all.
+
+    `then` holds its outcome, unless that is a store's to give.
+    """
+
+    intent: Event
+    call: Call
+    then: Event | None
 
 
 @dataclass(frozen=True)
@@ -117,4 +134,4 @@ class Wait:
 
 
 Action = AskModel | Send
-Step = Record | Action | Wait
+Step = Record | Action | Apply | Wait

@@ -11,9 +11,9 @@ from agents.capsules import rights, versions
 from agents.engine import events as e
 from agents.evaluation import suites
 from agents.models import Case, Evaluation, Result, Run, Trial
-from agents.runs import starting
+from agents.runs import opening, starting
 from ledger.writing import record, recording
-from tenants.errors import Conflict, NotFound
+from tenants.errors import Conflict, Invalid, NotFound
 from tenants.ids import new_id
 from tenants.principals import Principal
 from tenants.roles import Permission
@@ -57,7 +57,7 @@ def start(capsule: str, suite_name: str, request: NewEvaluation, *, by: Principa
     suite = suites.get_suite(capsule, suite_name, by=by)
     rights.on(suite.capsule_id, by).require(Permission.START_RUNS)
     version = versions.get_version(suite.capsule, request.version or suite.capsule.versions.count())
-    routing = starting.routing_of(versions.spec_of(version.id))
+    routing = opening.routing_of(versions.spec_of(version.id))
     with recording():
         # Under their sources' locks, cases are read either before an erasure or not at all.
         sources = Run.objects.filter(id__in=suite.cases.values("source")).order_by("id")
@@ -117,7 +117,11 @@ def _start_trial(evaluation: Evaluation, case: Case, routing: list[e.Event], by:
     spec = suites.spec_of(case)
     given = {name: getattr(spec, name) for name in ("input", "user", "context", "metadata")}
     request = starting.NewRun(capsule=evaluation.version.capsule.name, title=spec.name, priority=PRIORITY, **given)
-    first = [e.TrialStaged(mocks=spec.mocks), *routing, request.received]
+    try:
+        request, first = starting.prepared(request, evaluation.version)
+    except Invalid as error:
+        raise Conflict(f"The case '{spec.name}' does not fit this version. {error}", code="case_unfit") from None
+    first = [e.TrialStaged(mocks=spec.mocks), *routing, *first]
     run = starting.create_run(request, evaluation.version, first, by=by, run_kind="trial", evaluation=evaluation.id)
     expect = spec.expect.model_dump_json(exclude_defaults=True)
     Trial.objects.create(evaluation=evaluation, case=spec.name, source_id=case.source_id, run=run, expect=expect)

@@ -38,7 +38,7 @@ def missed(expect: Expectations, state: State, children: list[str]) -> Iterator[
             made = [call.arguments for call in calls if call.tool == pattern.tool]
             yield f"Expected a call of {pattern.tool} with {_shown(pattern.arguments)}, and got {_shown(made)}."
     for call in calls:
-        if isinstance(call.outcome, e.ToolMocked) and call.outcome.mock is None:
+        if isinstance(call.outcome, e.ToolMocked) and call.outcome.mock is None and call.outcome.result == "failed":
             yield f"No mock fits the call of {call.tool} with {_shown(call.arguments)}."
 
 

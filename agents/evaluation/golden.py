@@ -3,19 +3,22 @@
 from typing import Any
 
 from agents.engine import events as e
+from agents.engine import prompt
 from agents.engine.calls import Call, CallState
 from agents.engine.state import State
 from agents.models import Run
-from agents.runs import journal
+from agents.runs import logs
 from agents.spec.suites import CaseSpec
 from tenants.errors import Conflict
 from tenants.validation import validate
 
 
 def case_of(run: Run, name: str, same_output: bool, context: dict[str, Any]) -> CaseSpec:
-    state = journal.fold(run.id, State())
+    state = logs.fold(run.id, State())
     if run.kind != "chat" or state.erased or not (state.end and state.created and state.input):
         raise Conflict("Only a run that has ended, with its input still there, can be saved.", code="not_a_case")
+    if state.brought:
+        raise Conflict("A case cannot hold the tools or text that this run's caller brought.", code="not_a_case")
     end, calls = state.end.event, [call for call in state.calls if call.tool]
     expect = {
         "status": state.status.value,
@@ -25,9 +28,23 @@ def case_of(run: Run, name: str, same_output: bool, context: dict[str, Any]) -> 
         "calls": [_pattern(call) for call in calls],
         "approvals": reviewed(state),
     }
-    given = state.created.model_dump(include={"user", "metadata"}) | {"input": [dict(m) for m in state.input]}
+    given = state.created.model_dump(include={"user", "metadata"}) | {"input": _input(run, state)}
     mocks = [_mock(call) for call in calls if call.outcome]
     return validate(CaseSpec, given | {"name": name, "context": context, "mocks": mocks, "expect": expect})
+
+
+def _input(run: Run, state: State) -> list[dict[str, Any]]:
+    """What was said earlier in its thread comes first, as plain messages."""
+    before = State()
+    for entry in logs.entries_of(run.id) if run.turn else ():
+        if isinstance(entry.event, e.HistoryAttached):
+            before = logs.with_past(State(cursor=entry.event.cursor), run, entry.event.cursor)
+    items = [*prompt.lead(before), *(item for _, item in before.past), *state.input]
+    said = [
+        dict(i) if isinstance(i, e.Message) else {"role": "assistant", "content": i.reply and i.reply.text}
+        for i in items
+    ]
+    return [message for message in said if message["content"]]
 
 
 def reviewed(state: State) -> list[str]:

@@ -13,7 +13,7 @@ from agents.engine import events as e
 from agents.engine.state import State
 from agents.evaluation import evaluations, expectations
 from agents.models import TEST_KINDS, Evaluation, Result, Run, Trial
-from agents.runs import journal, starting
+from agents.runs import logs, starting
 from agents.spec.models import Candidate, ModelChoice
 from agents.spec.suites import Expectations, Judge
 from ledger.writing import record, recording
@@ -46,7 +46,7 @@ def grade_ended() -> bool:
 
 
 def _grade(trial: Trial) -> None:
-    expect, state = Expectations.model_validate(json.loads(trial.expect)), journal.fold(trial.run_id, State())
+    expect, state = Expectations.model_validate(json.loads(trial.expect)), logs.fold(trial.run_id, State())
     children = Run.objects.filter(root=trial.run_id, parent=trial.run_id).exclude(kind__in=TEST_KINDS).order_by("id")
     failures = list(expectations.missed(expect, state, list(children.values_list("capsule__name", flat=True))))
     if expect.judge and not failures:
@@ -97,7 +97,7 @@ def _plain(model: ModelChoice | None, state: State) -> ModelChoice:
 
 
 def _objections(judge: Run | None) -> list[str]:
-    end = journal.fold(judge.id, State()).end if judge else None
+    end = logs.fold(judge.id, State()).end if judge else None
     if not (end and isinstance(end.event, e.RunCompleted)):
         why = getattr(end.event, "detail", "It was cancelled.") if end else "Whoever started the evaluation has left."
         return [f"The judge gave no answer. {why}"]

@@ -1,10 +1,7 @@
 """A spreadsheet of the calls that were sent, and who allowed each."""
 
-import csv
-import io
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import QuerySet
@@ -17,8 +14,7 @@ from ledger import reading
 from ledger.envelope import Family
 from ledger.models import Entry
 from ledger.searching import Period
-from tenants import jsontext, masking
-from tenants.hidden import spell_out
+from tenants import jsontext, masking, spreadsheets
 from tenants.principals import Principal, actor_names
 from tenants.roles import Permission
 
@@ -28,7 +24,6 @@ COLUMNS = (
     *("run", "call", "index", "user", "summary", "arguments", "result"),
 )
 CELL_CHARACTERS = 32_000
-_ANOTHER_CELL = re.compile(r"([;\t\n])(?=[ \"]{0,64}[=+\-@])")
 
 
 class EffectsQuery(Period):
@@ -45,22 +40,15 @@ def report(query: EffectsQuery, *, by: Principal) -> Iterator[str]:
     return _chunks(Entry.objects.filter(query.during("at"), kind="tool.started", **names).order_by("id"), query)
 
 
-def as_text(cell: Any) -> Any:
-    """A spreadsheet makes a formula, number or date of what does not start with a letter. Set to split at `;`,
-    it would also do so in the middle of a cell.
-    """
-    if not isinstance(cell, str) or not cell:
-        return cell
-    text = _ANOTHER_CELL.sub(r"\1'", spell_out(cell[:CELL_CHARACTERS]))
-    return text if text[0].isalpha() or text[0] == "{" else f"'{text}"
+def _cell(value: Any) -> Any:
+    return spreadsheets.as_text(value[:CELL_CHARACTERS] if isinstance(value, str) else value)
 
 
 def _chunks(intents: QuerySet[Entry], query: EffectsQuery) -> Iterator[str]:
-    # The mark tells Excel that this is UTF-8.
-    yield "\N{BYTE ORDER MARK}" + _csv([COLUMNS])
+    yield spreadsheets.UTF8_MARK + spreadsheets.lines([COLUMNS])
     after = 0
     while batch := reading.load(intents.filter(id__gt=after)[:BATCH], ()):
-        yield _csv(_rows([intent for intent in batch if intent.data["attempt"] == 1], query))
+        yield spreadsheets.lines(_rows([intent for intent in batch if intent.data["attempt"] == 1], query))
         after = batch[-1].id
 
 
@@ -93,10 +81,4 @@ def _rows(intents: list[reading.Stored], query: EffectsQuery) -> Iterator[list[A
                 None if arguments is None else tool.sentence(arguments),
                 *(None if value is None else jsontext.as_text(value) for value in (arguments, result)),
             ]
-            yield [f"{intent.at:%Y-%m-%d %H:%M:%S}", *map(as_text, cells)]
-
-
-def _csv(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-    return text.getvalue()
+            yield [f"{intent.at:%Y-%m-%d %H:%M:%S}", *map(_cell, cells)]

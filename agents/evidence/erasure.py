@@ -12,8 +12,9 @@ from pydantic import BaseModel, model_validator
 from agents import live
 from agents.engine import events as e
 from agents.engine.calls import CallState
-from agents.evidence import holds
-from agents.models import Bucket, Call, Case, Charge, Hold, Result, Run, Trial
+from agents.evidence import conversations, holds
+from agents.models import Bucket, Call, Case, Charge, Hold, Memory, Result, Run, StateItem, Thread, Trial
+from agents.stores import artifacts
 from approvals.models import Delivery
 from approvals.notifications import outbox
 from ledger import writing
@@ -45,21 +46,25 @@ def erase(request: NewErasure, *, by: Principal) -> Erasure:
     """All of it, or nothing."""
     by.require(Permission.ADMINISTER)
     with writing.recording():
+        threads = conversations.lock(request.threads())
         ids = lock_with_copies(request.runs().values_list("id", flat=True))
-        if (request.user and holds.holds_user(request.user)) or _first(ids, holds.held()):
+        held = request.threads().filter(holds.held_threads()).exists()
+        if held or (request.user and holds.holds_user(request.user)) or _first(ids, holds.held()):
             raise Conflict("A legal hold covers this. Nothing was erased.", code="legal_hold")
         if run := _first(ids, unfinished()):
-            detail = f"The run {run} has not ended, or has a call to reconcile or a grade to come. Nothing was erased."
-            raise Conflict(detail, code="run_unfinished")
+            why = "or a later turn of its thread has not ended, or it has a call to reconcile or a grade to come"
+            raise Conflict(f"The run {run} {why}. Nothing was erased.", code="run_unfinished")
         if request.user:
             _forget_user(request.user)
-        return erase_runs(ids, by=by, config={"reason": request.reason}, **request.facts)
+        return erase_runs(ids, threads, by=by, config={"reason": request.reason}, **request.facts)
 
 
 def unfinished() -> Q:
     unresolved = Call.objects.filter(run=OuterRef("id"), state=CallState.UNKNOWN)
     ungraded = Trial.objects.filter(Q(run=OuterRef("id")) | Q(judge=OuterRef("id")), status=Result.RUNNING)
-    return Q(finished_at=None) | Q(Exists(unresolved)) | Q(Exists(ungraded))
+    # A turn under way has read the earlier ones, and could yet write a summary of them.
+    going_on = Run.objects.filter(thread=OuterRef("thread"), turn__gt=OuterRef("turn"), finished_at=None)
+    return Q(finished_at=None) | Q(Exists(unresolved)) | Q(Exists(ungraded)) | Q(Exists(going_on))
 
 
 def lock_with_copies(named: Collection[str] | QuerySet[Any]) -> list[str]:
@@ -72,23 +77,28 @@ def lock_with_copies(named: Collection[str] | QuerySet[Any]) -> list[str]:
         seen |= fresh
         found = set()
         for chunk in _chunks(sorted(fresh)):
+            conversations.lock(Thread.objects.filter(id__in=Run.objects.filter(id__in=chunk).values("thread")))
             runs = Run.objects.filter(id__in=chunk).order_by("id").select_for_update(no_key=True)
             rows = list(runs.values_list("id", "root_id", "erased_at"))
             unerased += [id for id, _, erased_at in rows if erased_at is None]
             children = Run.objects.filter(root__in={root for _, root, _ in rows}, parent__in=chunk)
             found |= {*children.values_list("id", flat=True)}
-            found |= {*Trial.objects.filter(source__in=chunk).values_list("run", flat=True)}
+            copied = Q(source__in=chunk) | Q(source__in=conversations.turns_after(chunk))
+            found |= {*Trial.objects.filter(copied).values_list("run", flat=True)}
         fresh = found - seen
     return unerased
 
 
-def erase_runs(ids: list[str], *, by: Principal, config: dict[str, Any] | None = None, **facts: Any) -> Erasure:
-    """Inside `recording`, with the runs locked and found to be erasable."""
+def erase_runs(
+    ids: list[str], threads: list[str], *, by: Principal, config: dict[str, Any] | None = None, **facts: Any
+) -> Erasure:
+    """Inside `recording`, with the runs and threads locked and found to be erasable."""
     erasure, now = new_id("era"), database_now()
     payloads = sum(_erase(chunk, erasure, now, by) for chunk in _chunks(ids))
+    payloads += sum(conversations.erase(chunk, erasure, now, by) for chunk in _chunks(threads))
     writing.record("erasure.completed", erasure, by=by, config=config, runs=len(ids), payloads=payloads, **facts)
     transaction.on_commit(overwrite_deleted)
-    transaction.on_commit(partial(live.announce, by.tenant.id, *ids[:CHUNK]))
+    transaction.on_commit(partial(live.announce, by.tenant.id, *ids[:CHUNK], *threads[:CHUNK]))
     return Erasure(id=erasure, runs=len(ids), payloads=payloads)
 
 
@@ -96,6 +106,7 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
     """Whatever stores a copy of a run's content is cleared here."""
     runs = Run.objects.filter(id__in=ids)
     payloads, _ = Payload.objects.filter(entry__subject__in=ids).delete()
+    payloads += conversations.erase_summaries(ids)
     erased = e.RunErased(erasure=erasure).draft(by.actor, by.via)
     tails = runs.values_list("id", "last_seq", "capsule__name")
     writing.append(*(writing.Addition(id, [erased], seq, capsule) for id, seq, capsule in tails), at=now)
@@ -106,7 +117,10 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
     outbox.cancel(deliveries)
     # An error can quote the run's callback address.
     deliveries.update(attempts=[])
-    Case.objects.filter(source__in=ids).delete()
+    Memory.objects.filter(run__in=ids).delete()
+    StateItem.objects.filter(run__in=ids).delete()
+    artifacts.erase(ids)
+    Case.objects.filter(Q(source__in=ids) | Q(source__in=conversations.turns_after(ids))).delete()
     Trial.objects.filter(run__in=ids).update(case="", expect="", failures="[]")
     others = Charge.objects.filter(bucket=OuterRef("id"), run__erased_at=None)
     charged = Bucket.objects.filter(id__in=Charge.objects.filter(run__in=ids).values("bucket"))
@@ -116,6 +130,7 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
 
 def _forget_user(user: str) -> None:
     Case.objects.filter(user=user).delete()
+    Memory.objects.filter(user=user).delete()
     Bucket.objects.filter(user=user).update(user="", group="")
     released = Hold.objects.filter(user=user)
     Payload.objects.filter(entry__subject__in=released.values("id")).delete()

@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from pydantic import BaseModel, StringConstraints, model_validator
 
-from agents.models import Hold, Run
+from agents.models import Hold, Run, Thread
 from ledger.writing import administering, record
 from tenants.database import database_now
 from tenants.errors import NotFound
@@ -35,9 +35,14 @@ class Scope(Document):
     def runs(self) -> QuerySet[Run]:
         """Those that it names. A user may have none, but a run or a thread must exist."""
         runs = Run.objects.filter(**{"id" if field == "run" else field: value for field, value in self.named.items()})
-        if (self.run or self.thread) and not runs.exists():
+        if (self.run and not runs.exists()) or (self.thread and not self.threads().exists()):
             raise NotFound(f"There is no {'run' if self.run else 'thread'} '{self.run or self.thread}'.")
         return runs
+
+    def threads(self) -> QuerySet[Thread]:
+        """Those that it names whole."""
+        named = {"id": self.thread} if self.thread else {"user": self.user}
+        return Thread.objects.filter(**named) if self.thread or self.user else Thread.objects.none()
 
     @property
     def facts(self) -> dict[str, str | None]:
@@ -102,9 +107,17 @@ def held() -> Q:
         return Q(id__isnull=False)
     return (
         Q(root__in=holds.exclude(run=None).values("run__root"))
-        | Q(thread__in=holds.exclude(thread="").values("thread"))
+        | Q(thread__isnull=False, thread__in=holds.exclude(thread="").values("thread"))
+        # What a held turn was shown is a part of it.
+        | Q(Exists(holds.filter(run__root__thread=OuterRef("thread"), run__root__turn__gt=OuterRef("turn"))))
         | Q(user__in=holds.exclude(user="").values("user"))
     )
+
+
+def held_threads() -> Q:
+    holds = _in_force()
+    whole = holds.filter(Q(thread=OuterRef("id")) | Q(run=None, thread="", user=""))
+    return Q(Exists(whole)) | Q(user__in=holds.exclude(user="").values("user"))
 
 
 def holds_user(user: str) -> bool:

@@ -1,13 +1,13 @@
 """Erasing by age."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from django.db.models import CharField, Exists, OuterRef, Q
+from django.db.models import CharField, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Cast
 from pydantic import Field
 
-from agents.evidence import erasure, holds
-from agents.models import Bucket, Run, Trial
+from agents.evidence import conversations, erasure, holds
+from agents.models import Bucket, Run, Thread, Trial
 from ledger.writing import administering, record, recording
 from tenants import principals
 from tenants.database import database_now
@@ -48,7 +48,7 @@ def sweep() -> bool:
     more = False
     for tenant in Tenant.objects.exclude(retention_days=None):
         with tenant_scope(tenant.id):
-            more |= _sweep(principals.system(tenant))
+            more |= _sweep(principals.system(tenant)) | _sweep_threads(principals.system(tenant))
     return more
 
 
@@ -60,8 +60,31 @@ def _sweep(by: Principal) -> bool:
         ids = erasure.lock_with_copies(named)
         if not ids or Run.objects.filter(_kept(), id__in=ids).exists():
             return False  # Something changed meanwhile, which the next sweep will see.
-        erasure.erase_runs(ids, by=by, scope="retention")
+        erasure.erase_runs(ids, [], by=by, scope="retention")
     return len(named) == BATCH
+
+
+def _sweep_threads(by: Principal) -> bool:
+    if not _emptied().exists():
+        return False
+    with recording():
+        ids = conversations.lock(Thread.objects.filter(id__in=list(_emptied().values_list("id", flat=True)[:BATCH])))
+        if still := list(_emptied().filter(id__in=ids).values_list("id", flat=True)):
+            erasure.erase_runs([], still, by=by, scope="retention")
+    return len(still) == BATCH
+
+
+def _emptied() -> QuerySet[Thread]:
+    """Threads that have been idle for as long as content is kept, and whose runs are all erased."""
+    if (cutoff := _cutoff()) is None:
+        return Thread.objects.none()
+    idle = Thread.objects.filter(erased_at=None, active_at__lt=cutoff).exclude(holds.held_threads())
+    return idle.exclude(Exists(Run.objects.filter(thread=OuterRef("id"), erased_at=None)))
+
+
+def _cutoff() -> datetime | None:
+    days = Tenant.objects.values_list("retention_days", flat=True).get(id=current_tenant_id())
+    return None if days is None else database_now() - timedelta(days=days)
 
 
 def _kept() -> Q:
@@ -70,11 +93,11 @@ def _kept() -> Q:
 
 def _due(most: int) -> list[str]:
     """A run waits for all of its tree, and for the trials that copy from that."""
-    days = Tenant.objects.values_list("retention_days", flat=True).get(id=current_tenant_id())
-    if days is None:
+    if (cutoff := _cutoff()) is None:
         return []
     kept = Run.objects.filter(_kept())
-    copies = Trial.objects.filter(source__root=OuterRef("root"), run__in=kept.values("root"))
-    old = Run.objects.filter(erased_at=None, finished_at__lt=database_now() - timedelta(days=days))
+    copied = Q(source__root=OuterRef("root")) | Q(source__thread=OuterRef("thread"), source__turn__gt=OuterRef("turn"))
+    copies = Trial.objects.filter(copied, run__in=kept.values("root"))
+    old = Run.objects.filter(erased_at=None, finished_at__lt=cutoff)
     free = old.exclude(Exists(kept.filter(root=OuterRef("root")))).exclude(Exists(copies))
     return list(free.order_by("finished_at").values_list("id", flat=True)[:most])

@@ -12,7 +12,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from agents import inforce
-from agents.capsules import checks, versions
+from agents.capsules import checks, tool_checks, versions
 from agents.models import Bucket, Budget
 from agents.spec.budgets import BudgetSpec
 from agents.spec.capsule import CapsuleSpec
@@ -124,10 +124,10 @@ def _check_change(row: Budget, spec: BudgetSpec) -> None:
 
 
 def _warnings(spec: BudgetSpec, covered: list[CapsuleSpec]) -> Iterator[str]:
-    tools = [(capsule, tool) for capsule in covered for tool in capsule.tools if spec.counts(tool.name)]
+    tools = [(capsule, tool) for capsule in covered for tool in capsule.all_tools if spec.counts(tool.name)]
     if not (tools if spec.tool else covered):
         yield "It covers nothing that is active now."
     for capsule, tool in tools:
         for path in filter(None, (spec.sum, spec.group_by)):
-            if not checks.may_take(tool, name := path.partition(".")[0]):
+            if not tool_checks.may_take(tool, name := path.partition(".")[0]):
                 yield f"{tool.name} in '{capsule.name}' has no argument '{name}', so its calls will be denied."

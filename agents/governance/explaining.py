@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from agents import inforce
 from agents.capsules import rights, versions
-from agents.engine import arguments, policy
+from agents.engine import arguments, policy, schemas
 from agents.engine.calls import CallState
 from agents.governance import policies
 from agents.spec.policy import Effect, Mode, TenantPolicy
@@ -63,7 +63,8 @@ def explain(question: Question, *, by: Principal) -> Explanation:
     rights.on(capsule.id, by).require(Permission.PUBLISH, Permission.AUDIT)
     spec = versions.spec_of(versions.chosen_version(capsule, question.version).id)
     tool = versions.get_tool(spec, question.tool)
-    args = arguments.checked(tool, question.arguments)
+    question = question.model_copy(update={"context": schemas.with_defaults(spec.context_schema, question.context)})
+    args = arguments.checked(tool, arguments.completed(tool, question.arguments, question.context))
     if question.policy and (faults := list(policies.faults(question.policy))):
         raise Invalid(*(Fault(f"/policy{fault.pointer}", fault.detail) for fault in faults))
     in_force = inforce.of(by.tenant)

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from agents import inforce
-from agents.capsules import checks, warnings
+from agents.capsules import checks, tool_checks, warnings
 from agents.engine.state import RunStatus
 from agents.models import PolicyVersion, Run
 from agents.spec import reading
@@ -66,7 +66,7 @@ def version(number: int, *, by: Principal) -> PolicyRecord:
 
 def faults(policy: TenantPolicy) -> Iterator[Fault]:
     for index, rule in enumerate(policy.rules):
-        yield from checks.condition_faults(rule.when, f"/rules/{index}/when")
+        yield from tool_checks.condition_faults(rule.when, f"/rules/{index}/when")
     yield from checks.guardrail_faults(policy.guardrails)
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field, model_validator
 
 from agents import inforce
-from agents.capsules import checks, rights, versions
+from agents.capsules import rights, tool_checks, versions
 from agents.engine import events as e
 from agents.engine import policy
 from agents.engine.situations import earlier_calls
@@ -18,7 +18,7 @@ from agents.engine.state import State, evolve
 from agents.governance import policies
 from agents.history.replays import reads_context
 from agents.models import TEST_KINDS, Call, Run
-from agents.runs import journal
+from agents.runs import logs
 from agents.spec.policy import Effect, Policy, TenantPolicy
 from approvals.quorum import Requirement
 from tenants.errors import Fault, Invalid
@@ -102,7 +102,7 @@ def backtest(request: Backtest, *, by: Principal) -> BacktestReport:
 
 def _verdicts(run: Run) -> dict[str, _Judged]:
     state, latest = State(), {}
-    for entry in journal.entries_of(run.id):
+    for entry in logs.entries_of(run.id):
         if isinstance(entry.event, e.ToolJudged):
             latest[entry.event.call] = _Judged(entry.event, entry.at, state)
         state = evolve(state, entry)
@@ -137,4 +137,4 @@ def _faults(request: Backtest) -> Iterator[Fault]:
     for fault in policies.faults(request.policy or TenantPolicy()):
         yield Fault(f"/policy{fault.pointer}", fault.detail)
     for index, rule in enumerate(request.capsule_policy.rules if request.capsule_policy else ()):
-        yield from checks.condition_faults(rule.when, f"/capsule_policy/rules/{index}/when")
+        yield from tool_checks.condition_faults(rule.when, f"/capsule_policy/rules/{index}/when")

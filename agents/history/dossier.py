@@ -1,6 +1,7 @@
 """All that is known of one run, in one document."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -70,10 +71,7 @@ class Dossier(BaseModel):
 def of_run(run_id: str, *, by: Principal) -> Dossier:
     row = access.get_run(run_id, by=by)
     run, events = records.run(run_id, by=by), records.events(row, by=by)
-    about: dict[str | None, list[EventRecord]] = {}
-    for event in events:
-        about.setdefault(event.data.get("call"), []).append(event)
-    calls = [_audited(c, about.get(c.id, [])) for c in records.calls(row.calls.order_by("request_seq"), by=by)]
+    calls = audited(records.calls(row.calls.order_by("request_seq"), by=by), events)
     replies = (event.data for event in events if event.kind == "model.responded")
     family = records.runs(
         access.visible_runs(by=by).filter(root=row.root_id).exclude(parent=None).order_by("id"), by=by
@@ -87,6 +85,13 @@ def of_run(run_id: str, *, by: Principal) -> Dossier:
         tools=[_audit(tool, [c for c in calls if c.tool == tool]) for tool in dict.fromkeys(c.tool for c in calls)],
         trace=trace,
     )
+
+
+def audited(calls: list[CallRecord], events: Iterable[EventRecord]) -> list[AuditedCall]:
+    about: dict[str | None, list[EventRecord]] = {}
+    for event in events:
+        about.setdefault(event.data.get("call"), []).append(event)
+    return [_audited(call, about.get(call.id, [])) for call in calls]
 
 
 def _audited(call: CallRecord, events: list[EventRecord]) -> AuditedCall:

@@ -10,13 +10,15 @@ from pydantic import BaseModel, Field
 from agents import inforce
 from agents.capsules import rights, versions
 from agents.engine import events as e
-from agents.engine import guardrails, policy, replay
+from agents.engine import guardrails, policy, replay, schemas, scopes
 from agents.engine.calls import Call, Review
 from agents.engine.conditions import compile_expression
+from agents.engine.prompt import Prompt
 from agents.engine.state import State
 from agents.engine.steps import Allowance, Context
 from agents.models import PolicyVersion, Run
-from agents.runs import access, journal
+from agents.runs import access, journal, logs
+from agents.spec.abilities import Scope
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.inputs import Bounded
 from agents.spec.models import Candidate
@@ -28,6 +30,8 @@ from tenants.models import User
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Whole
+
+_WITH_RIGHTS = (e.ToolJudged, e.ScopeSwitched)
 
 
 class Replay(Document):
@@ -59,7 +63,7 @@ def replay_run(run_id: str, request: Replay, *, by: Principal) -> Replayed:
     # The reasons for a verdict quote rules, which are not for everyone who can read a run.
     rights.on(run.capsule_id, by).require(Permission.PUBLISH)
     version = versions.get_version(run.capsule, request.version) if request.version else run.version
-    entries = journal.entries_of(run.id)
+    entries = logs.entries_of(run.id)
     created = entries[0].event
     assert isinstance(created, e.RunCreated)
     capsule = journal.capsule_of(run, created) if version.id == run.version_id else versions.spec_of(version.id)
@@ -69,15 +73,21 @@ def replay_run(run_id: str, request: Replay, *, by: Principal) -> Replayed:
     if run.erased_at or (created.has_context and request.context is None and past.needs_context()):
         why = "The run's content was erased." if run.erased_at else "A condition reads the run's `context`. Give it."
         return Replayed(result="not_evaluable", detail=why, version=version.number)
-    if (found := replay.first_divergence(entries, past.context_at)) is None:
+    state = State()
+    for cursor in (entry.event.cursor for entry in entries if isinstance(entry.event, e.HistoryAttached)):
+        if capsule.compaction and logs.earlier_runs(run, cursor).exclude(erased_at=None).exists():
+            why = "An earlier turn of the thread was erased, and compaction depends on it."
+            return Replayed(result="not_evaluable", detail=why, version=version.number)
+        state = logs.with_past(state, run, cursor)
+    if (found := replay.first_divergence(entries, past.context_at, state)) is None:
         return Replayed(result="same", detail=f"All {len(entries)} entries follow as recorded.", version=version.number)
     detail = f"At entry {found.entry.seq} the run has {_name(found.recorded)}, and the replay {_name(found.replayed)}."
     divergence = Divergence(seq=found.entry.seq, recorded=_step(found.recorded), replayed=_step(found.replayed))
     return Replayed(result="diverged", detail=detail, version=version.number, divergence=divergence)
 
 
-def reads_context(conditions: Sequence[Rule | Guardrail]) -> bool:
-    known = policy.VARIABLES | guardrails.VARIABLES
+def reads_context(conditions: Sequence[Rule | Guardrail | Scope]) -> bool:
+    known = policy.VARIABLES | guardrails.VARIABLES | scopes.VARIABLES
     return any(c.when and "context" in compile_expression(c.when, known).variables for c in conditions)
 
 
@@ -95,8 +105,11 @@ class _Recorded:
     def afford_call(self, call: Call) -> tuple[str, ...]:
         return ()
 
-    def afford_model(self, state: State, model: Candidate) -> Allowance:
+    def afford_model(self, prompt: Prompt, model: Candidate) -> Allowance:
         return Allowance()
+
+    def history(self) -> None:
+        """When it was attached is no decision."""
 
     def is_busy(self, connection: str) -> bool:
         return False
@@ -111,7 +124,7 @@ class _Recorded:
 class _Past:
     def __init__(self, run: Run, capsule: CapsuleSpec, entries: list[e.Recorded], request: Replay) -> None:
         self._run, self._capsule, self._request = run, capsule, request
-        self._verdicts = [(entry.seq, entry.event) for entry in entries if isinstance(entry.event, e.ToolJudged)]
+        self._verdicts = [(entry.seq, entry.event) for entry in entries if isinstance(entry.event, _WITH_RIGHTS)]
         # A stop on a tool with no name holds nothing, and lets the run stay paused for as long as it was.
         self._stops: dict[str, str | None] = {x.event.stop: "" for x in entries if isinstance(x.event, e.RunPaused)}
         self._email = User.objects.filter(id=run.started_by).values_list("email", flat=True).first()
@@ -124,7 +137,7 @@ class _Past:
         }
 
     def needs_context(self) -> bool:
-        own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails])
+        own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails, *self._capsule.scopes])
         return own or any(reads_context([*above.rules, *above.guardrails]) for above in self._policies.values())
 
     def context_at(self, entry: e.Recorded) -> Context:
@@ -136,7 +149,7 @@ class _Past:
             policy=self._policies[number],
             policy_version=number or None,
             starter=Party(self._run.started_by, role, self._email, frozenset(groups)),
-            run_context=self._request.context or {},
+            run_context=schemas.with_defaults(self._capsule.context_schema, self._request.context or {}),
             checks_signatures=self._request.version in (None, self._run.version.number),
             stops=self._stops,
         )

@@ -92,6 +92,38 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Artifact",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("user", models.CharField(blank=True, max_length=255)),
+                ("started_by", models.CharField(max_length=40)),
+                ("started_via", models.CharField(blank=True, max_length=40)),
+                ("home", models.CharField(max_length=40)),
+                ("name", models.CharField(max_length=128)),
+                ("last_number", models.PositiveIntegerField(default=0)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.capsule",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="CapsuleVersion",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -178,6 +210,71 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Memory",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("user", models.CharField(max_length=255)),
+                ("key", models.CharField(max_length=128)),
+                ("text", models.TextField()),
+                ("embedding", models.TextField(blank=True)),
+                ("space", models.CharField(blank=True, max_length=64)),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.capsule",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MemoryCopy",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("capsule", models.CharField(max_length=64)),
+                ("url", models.TextField()),
+                ("secret", models.CharField(max_length=64)),
+                ("arrived", models.BooleanField(default=False)),
+                ("busy_until", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "memory",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="copies",
+                        to="agents.memory",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="PolicyVersion",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -204,11 +301,12 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("kind", models.CharField(default="chat", max_length=8)),
-                ("thread", models.CharField(blank=True, max_length=40)),
                 ("user", models.CharField(blank=True, max_length=255)),
                 ("started_by", models.CharField(max_length=40)),
                 ("started_via", models.CharField(blank=True, max_length=40)),
+                ("kind", models.CharField(default="chat", max_length=8)),
+                ("turn", models.PositiveIntegerField(null=True)),
+                ("history", models.JSONField(null=True)),
                 ("title", models.CharField(blank=True, max_length=255)),
                 ("priority", models.SmallIntegerField(default=0)),
                 ("context", models.TextField(blank=True)),
@@ -223,6 +321,7 @@ class Migration(migrations.Migration):
                 ("reviewed", models.BooleanField(default=False)),
                 ("paused_by", models.CharField(blank=True, max_length=40)),
                 ("calling", models.CharField(blank=True, max_length=64)),
+                ("changed_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
                 ("erased_at", models.DateTimeField(null=True)),
@@ -301,6 +400,13 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.AddField(
+            model_name="memory",
+            name="run",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"
+            ),
+        ),
         migrations.CreateModel(
             name="Hold",
             fields=[
@@ -377,7 +483,11 @@ class Migration(migrations.Migration):
                 ("edit_seq", models.PositiveIntegerField(null=True)),
                 ("dry_run_seq", models.PositiveIntegerField(null=True)),
                 ("verdict_seq", models.PositiveIntegerField(null=True)),
+                ("input_seq", models.PositiveIntegerField(null=True)),
                 ("outcome_seq", models.PositiveIntegerField(null=True)),
+                ("waiting_for", models.CharField(blank=True, max_length=8)),
+                ("waiting_until", models.DateTimeField(null=True)),
+                ("answers", models.PositiveSmallIntegerField(default=0)),
                 (
                     "approval",
                     models.OneToOneField(
@@ -414,6 +524,76 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="+",
                         to="agents.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ArtifactVersion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("base", models.PositiveIntegerField()),
+                ("type", models.CharField(max_length=8)),
+                ("size", models.PositiveIntegerField()),
+                ("seq", models.PositiveIntegerField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "artifact",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="versions",
+                        to="agents.artifact",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="StateItem",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=128)),
+                ("value", models.TextField()),
+                ("revision", models.PositiveIntegerField()),
+                ("updated_at", models.DateTimeField()),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.capsule",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.run"
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
                     ),
                 ),
             ],
@@ -547,6 +727,53 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Thread",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("user", models.CharField(blank=True, max_length=255)),
+                ("started_by", models.CharField(max_length=40)),
+                ("started_via", models.CharField(blank=True, max_length=40)),
+                ("title", models.CharField(blank=True, max_length=255)),
+                ("tags", models.TextField(blank=True)),
+                ("last_turn", models.PositiveIntegerField(default=0)),
+                ("cleared_turn", models.PositiveIntegerField(default=0)),
+                ("active_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("archived_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(null=True)),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.capsule",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="thread",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="runs",
+                to="agents.thread",
+            ),
+        ),
+        migrations.CreateModel(
             name="Trial",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -602,6 +829,14 @@ class Migration(migrations.Migration):
             model_name="bucket",
             constraint=models.UniqueConstraint(fields=("budget", "period", "share"), name="bucket_once"),
         ),
+        migrations.AddIndex(
+            model_name="artifact",
+            index=models.Index(fields=["tenant", "id"], name="artifact_by_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="artifact",
+            constraint=models.UniqueConstraint(fields=("home", "name"), name="artifact_name_once"),
+        ),
         migrations.AddConstraint(
             model_name="capsuleversion",
             constraint=models.UniqueConstraint(fields=("capsule", "number"), name="version_number_once"),
@@ -621,6 +856,78 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="policyversion",
             constraint=models.UniqueConstraint(fields=("tenant", "number"), name="policy_number_once"),
+        ),
+        migrations.AddIndex(
+            model_name="modeluse",
+            index=models.Index(fields=["tenant", "day"], name="use_by_day"),
+        ),
+        migrations.AddIndex(
+            model_name="memory",
+            index=models.Index(fields=["tenant", "user"], name="memory_by_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="memory",
+            constraint=models.UniqueConstraint(fields=("capsule", "user", "key"), name="memory_key_once"),
+        ),
+        migrations.AddIndex(
+            model_name="hold",
+            index=models.Index(fields=["tenant", "id"], name="hold_by_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="charge",
+            constraint=models.UniqueConstraint(fields=("run", "call", "bucket"), name="charge_once"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(condition=models.Q(("state", "unknown")), fields=["tenant", "id"], name="call_unknown"),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("waiting_until__isnull", False)), fields=["tenant", "id"], name="call_waiting"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="call",
+            constraint=models.UniqueConstraint(fields=("run", "request_seq"), name="call_requested_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="artifactversion",
+            constraint=models.UniqueConstraint(fields=("artifact", "number"), name="artifact_version_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="stateitem",
+            constraint=models.UniqueConstraint(fields=("capsule", "key"), name="state_key_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="stop",
+            constraint=models.UniqueConstraint(fields=("tenant", "capsule", "tool"), name="stop_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="suite",
+            constraint=models.UniqueConstraint(fields=("capsule", "name"), name="suite_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="evaluation",
+            index=models.Index(fields=["tenant", "id"], name="evaluation_by_tenant"),
+        ),
+        migrations.AddConstraint(
+            model_name="case",
+            constraint=models.UniqueConstraint(fields=("suite", "name"), name="case_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(fields=["tenant", "id"], name="thread_by_tenant"),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(fields=["tenant", "user", "id"], name="thread_by_user"),
+        ),
+        migrations.AddIndex(
+            model_name="thread",
+            index=models.Index(
+                condition=models.Q(("erased_at", None)), fields=["tenant", "active_at"], name="thread_unerased"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -646,6 +953,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(fields=["tenant", "changed_at"], name="run_by_change"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("finished_at", None), ("turn__isnull", False)),
+                fields=["thread", "turn"],
+                name="run_turn_unfinished",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=models.Index(
                 condition=models.Q(("paused_by", ""), _negated=True), fields=["paused_by"], name="run_paused"
             ),
@@ -662,6 +981,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("erased_at", None), ("finished_at__isnull", False)),
                 fields=["tenant", "finished_at"],
                 name="run_unerased",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="run",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("thread__isnull", False)), fields=("thread", "turn"), name="run_turn_once"
             ),
         ),
         migrations.AddConstraint(
@@ -689,42 +1014,6 @@ class Migration(migrations.Migration):
                 ),
                 name="run_ends_with_an_entry",
             ),
-        ),
-        migrations.AddIndex(
-            model_name="modeluse",
-            index=models.Index(fields=["tenant", "day"], name="use_by_day"),
-        ),
-        migrations.AddIndex(
-            model_name="hold",
-            index=models.Index(fields=["tenant", "id"], name="hold_by_tenant"),
-        ),
-        migrations.AddConstraint(
-            model_name="charge",
-            constraint=models.UniqueConstraint(fields=("run", "call", "bucket"), name="charge_once"),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(condition=models.Q(("state", "unknown")), fields=["tenant", "id"], name="call_unknown"),
-        ),
-        migrations.AddConstraint(
-            model_name="call",
-            constraint=models.UniqueConstraint(fields=("run", "request_seq"), name="call_requested_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="stop",
-            constraint=models.UniqueConstraint(fields=("tenant", "capsule", "tool"), name="stop_once"),
-        ),
-        migrations.AddConstraint(
-            model_name="suite",
-            constraint=models.UniqueConstraint(fields=("capsule", "name"), name="suite_name_once"),
-        ),
-        migrations.AddIndex(
-            model_name="evaluation",
-            index=models.Index(fields=["tenant", "id"], name="evaluation_by_tenant"),
-        ),
-        migrations.AddConstraint(
-            model_name="case",
-            constraint=models.UniqueConstraint(fields=("suite", "name"), name="case_name_once"),
         ),
         migrations.AddIndex(
             model_name="trial",

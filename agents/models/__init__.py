@@ -3,10 +3,14 @@ from agents.models.evaluation import Case, Evaluation, Result, Suite, Trial
 from agents.models.evidence import Hold
 from agents.models.governance import Bucket, Budget, Charge, ModelUse, PolicyVersion, Stop
 from agents.models.runs import TEST_KINDS, Call, Run
+from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
+from agents.models.threads import Owned, Thread
 
 __all__ = [
     "TEST_KINDS",
     "Access",
+    "Artifact",
+    "ArtifactVersion",
     "Bucket",
     "Budget",
     "Call",
@@ -18,11 +22,16 @@ __all__ = [
     "GroupGrant",
     "Hold",
     "MemberGrant",
+    "Memory",
+    "MemoryCopy",
     "ModelUse",
+    "Owned",
     "PolicyVersion",
     "Result",
     "Run",
+    "StateItem",
     "Stop",
     "Suite",
+    "Thread",
     "Trial",
 ]

@@ -1,9 +1,11 @@
 """The rows that index runs' logs. The log is the truth; only the journal writes these."""
 
 from django.db import models
+from django.utils import timezone
 
 from agents.engine.state import FINAL, RunStatus
-from agents.models.capsules import Capsule, CapsuleVersion
+from agents.models.capsules import CapsuleVersion
+from agents.models.threads import Owned, Thread
 from approvals.models import Approval
 from tenants.models import ID_LENGTH, TenantObject
 
@@ -11,16 +13,16 @@ TEST_KINDS = ("trial", "judge")
 """Runs that an evaluation makes. They have no effect, and lists leave them out unless asked."""
 
 
-class Run(TenantObject):
-    capsule = models.ForeignKey(Capsule, models.PROTECT, related_name="+", db_index=False)
+class Run(Owned):
     version = models.ForeignKey(CapsuleVersion, models.PROTECT, related_name="+", db_index=False)
     kind = models.CharField(max_length=8, default="chat")
     root = models.ForeignKey("self", models.PROTECT, related_name="+")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
-    thread = models.CharField(max_length=ID_LENGTH, blank=True)
-    user = models.CharField(max_length=255, blank=True)
-    started_by = models.CharField(max_length=ID_LENGTH)
-    started_via = models.CharField(max_length=ID_LENGTH, blank=True)
+    thread = models.ForeignKey(Thread, models.PROTECT, null=True, related_name="runs", db_index=False)
+    # Its place in the thread. A child has its parent's thread, and no turn.
+    turn = models.PositiveIntegerField(null=True)
+    # The `Cursor` that the next turn starts from; null while this one has not begun.
+    history = models.JSONField(null=True)
     title = models.CharField(max_length=255, blank=True)
     priority = models.SmallIntegerField(default=0)
     # Encrypted, and emptied when the run ends. It is in no entry.
@@ -41,6 +43,7 @@ class Run(TenantObject):
     paused_by = models.CharField(max_length=ID_LENGTH, blank=True)
     # The connection on which a model call is under way.
     calling = models.CharField(max_length=64, blank=True)
+    changed_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
@@ -58,6 +61,12 @@ class Run(TenantObject):
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
+            models.Index(fields=["tenant", "changed_at"], name="run_by_change"),
+            models.Index(
+                fields=["thread", "turn"],
+                condition=models.Q(turn__isnull=False, finished_at=None),
+                name="run_turn_unfinished",
+            ),
             models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
             models.Index(fields=["tenant", "calling"], condition=~models.Q(calling=""), name="run_calling"),
             models.Index(
@@ -67,6 +76,9 @@ class Run(TenantObject):
             ),
         )
         constraints = (
+            models.UniqueConstraint(
+                fields=["thread", "turn"], condition=models.Q(thread__isnull=False), name="run_turn_once"
+            ),
             models.UniqueConstraint(
                 fields=["tenant", "user", "idempotency_key"],
                 condition=~models.Q(idempotency_key=""),
@@ -98,8 +110,16 @@ class Call(TenantObject):
     edit_seq = models.PositiveIntegerField(null=True)
     dry_run_seq = models.PositiveIntegerField(null=True)
     verdict_seq = models.PositiveIntegerField(null=True)
+    input_seq = models.PositiveIntegerField(null=True)
     outcome_seq = models.PositiveIntegerField(null=True)
+    # "answer" or "result", while the call waits for one.
+    waiting_for = models.CharField(max_length=8, blank=True)
+    waiting_until = models.DateTimeField(null=True)
+    answers = models.PositiveSmallIntegerField(default=0)
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["run", "request_seq"], name="call_requested_once"),)
-        indexes = (models.Index(fields=["tenant", "id"], condition=models.Q(state="unknown"), name="call_unknown"),)
+        indexes = (
+            models.Index(fields=["tenant", "id"], condition=models.Q(state="unknown"), name="call_unknown"),
+            models.Index(fields=["tenant", "id"], condition=models.Q(waiting_until__isnull=False), name="call_waiting"),
+        )

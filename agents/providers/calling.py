@@ -7,11 +7,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from agents.engine.results import ModelError, ModelReply
+from agents.engine.prompt import Prompt
+from agents.engine.results import Listener, ModelError, ModelReply
 from agents.engine.state import State
 from agents.providers import catalogue, prices, scripted
 from agents.providers.endpoints import Endpoint
-from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from tenants import vault
 from tenants.models import Connection, Tenant
@@ -20,25 +20,30 @@ ModelCall = Callable[[float], Coroutine[Any, Any, ModelReply | ModelError]]
 
 
 def prepare(
-    tenant: Tenant, capsule: CapsuleSpec, state: State, model: Candidate, on_text: Callable[[str], None] | None = None
+    tenant: Tenant, capsule: str, state: State, model: Candidate, prompt: Prompt, listener: Listener | None = None
 ) -> ModelCall | ModelReply | ModelError:
-    """A function to call with the seconds allowed, or the outcome when no request is needed.
-
-    `on_text` is given the reply's text so far, now and then while it streams.
-    """
+    """A function to call with the seconds allowed, or the outcome when no request is needed."""
     connection = Connection.objects.select_related("secret").filter(name=model.connection).first()
-    if connection is None:
-        return ModelError("connection_missing", f"There is no connection '{model.connection}'.")
-    if connection.provider == "scripted":
+    if connection and connection.provider == "scripted":
         return scripted.reply(json.loads(connection.options)["script"], state)
+    if isinstance(endpoint := opened(connection, model.connection, capsule), ModelError):
+        return endpoint
+    assert connection is not None
+    remote = import_module("agents.providers.remote")
+    question = remote.Question(prompt, model, prices.find(connection, model.name), listener)
+    return partial(remote.request, tenant, endpoint, question)
+
+
+def opened(connection: Connection | None, name: str, capsule: str) -> Endpoint | ModelError:
+    """With its key, and its SDK loaded."""
+    if connection is None:
+        return ModelError("connection_missing", f"There is no connection '{name}'.")
     if missing := catalogue.missing_sdk(connection.provider):
         return ModelError("sdk_missing", missing)
     endpoint = Endpoint.of(connection)
     try:
-        api_key = vault.reveal(connection.secret.name, endpoint.base_url, capsule.name) if connection.secret else None
+        api_key = vault.reveal(connection.secret.name, endpoint.base_url, capsule) if connection.secret else None
     except vault.SecretUnavailable as error:
         return ModelError("secret_unavailable", str(error))
     endpoint.load_sdk()
-    remote = import_module("agents.providers.remote")
-    question = remote.Question(capsule, state, model, prices.find(connection, model.name), on_text)
-    return partial(remote.request, tenant, replace(endpoint, api_key=api_key), question)
+    return replace(endpoint, api_key=api_key)

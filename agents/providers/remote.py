@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+import re
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import httpx2
@@ -12,15 +11,14 @@ from pydantic_ai import direct
 from pydantic_ai.exceptions import ContentFilterError, ModelQuotaExceededError, UserError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from agents.engine.events import ToolUse
-from agents.engine.results import Ask, ModelError, ModelReply
-from agents.engine.state import State
+from agents.engine.prompt import BYTES_IN_A_TOKEN, Prompt
+from agents.engine.results import Ask, Listener, ModelError, ModelReply
 from agents.providers import service_accounts, transcript
 from agents.providers.endpoints import Endpoint
 from agents.providers.prices import Price
-from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import FREE_TOOL_CHOICES, Candidate
 from tenants import jsontext, outbound
 from tenants.models import Tenant
@@ -29,32 +27,34 @@ from tenants.validation import plain
 
 MAX_REPLY_CHARACTERS = 2 * 2**20
 MAX_CALLS_IN_A_REPLY = 128
-BYTES_IN_A_TOKEN = 3
-"""Fewer than in most text, so an estimate errs towards refusing."""
+
+# Providers have no common code for it.
+_TOO_LONG = re.compile(
+    r"context.(length|window|size)|prompt is too long|input is too long|too many (input )?tokens|maximum prompt length"
+    r"|input token count.*exceeds|reduce the length",
+    re.IGNORECASE,
+)
+_SCHEMA_BESIDE_TOOLS = ("openai", "azure", "anthropic", "bedrock")
+_ANSWER_AS = "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
 
 
 @dataclass(frozen=True)
 class Question:
-    capsule: CapsuleSpec
-    state: State
+    prompt: Prompt
     model: Candidate
     price: Price | None
-    on_text: Callable[[str], None] | None
+    listener: Listener | None
 
 
 async def request(tenant: Tenant, endpoint: Endpoint, question: Question, seconds: float) -> ModelReply | ModelError:
     seconds = min(seconds, endpoint.options.timeout_seconds or seconds)
-    scrub = _scrubber(endpoint.api_key or "")
+    scrub = scrubber(endpoint.api_key or "")
     if too_long := _too_long(question, endpoint.options.context_window):
         return too_long
     try:
         async with asyncio.timeout(seconds), outbound.client(tenant) as http:
-            changes = {}
-            if endpoint.provider == "google-vertex" and endpoint.api_key:
-                token = await service_accounts.token(endpoint.api_key, tenant.id, http)
-                changes = {"api_key": token, "project": json.loads(endpoint.api_key)["project_id"]}
-                scrub = _scrubber(token)
-            response = await _ask(endpoint.build(question.model.name, http, seconds, **changes), http, question, scrub)
+            model, scrub = await reach(tenant, endpoint, question.model.name, http, seconds)
+            response = await _ask(model, http, question, scrub)
         reply = transcript.from_response(response, endpoint.provider, scrub)
         if refusal := _refusal(response, question.model.stream) or _oversize(reply):
             return replace(refusal, may_have_cost=True)
@@ -64,10 +64,21 @@ async def request(tenant: Tenant, endpoint: Endpoint, question: Question, second
     except TimeoutError:
         return ModelError("model_timeout", f"The model did not finish within {seconds:g} s.", True, may_have_cost=True)
     except Exception as error:
-        return _classify(error, scrub)
+        return classify(error, scrub)
 
 
-def _scrubber(api_key: str) -> Scrubber:
+async def reach(
+    tenant: Tenant, endpoint: Endpoint, name: str, http: httpx2.AsyncClient, seconds: float
+) -> tuple[Model, Scrubber]:
+    """The model, and what takes the key that is sent to it out of its answers."""
+    key, changes = endpoint.api_key or "", {}
+    if endpoint.provider == "google-vertex" and endpoint.api_key:
+        key = await service_accounts.token(endpoint.api_key, tenant.id, http)
+        changes = {"api_key": key, "project": json.loads(endpoint.api_key)["project_id"]}
+    return endpoint.build(name, http, seconds, **changes), scrubber(key)
+
+
+def scrubber(api_key: str) -> Scrubber:
     """Local servers are given stand-in keys such as "x" or "ollama", which are words in real replies too."""
     return Scrubber(part for part in (api_key, *api_key.split(":")) if len(part) >= 12)
 
@@ -76,63 +87,77 @@ def _too_long(question: Question, window: int | None) -> ModelError | None:
     """Some servers would cut the prompt and say nothing."""
     if window is None:
         return None
-    state = question.state
-    said = [
-        [part.text for part in turn.reply.parts if not isinstance(part, ToolUse)] for turn in state.turns if turn.reply
-    ]
-    given = [[m.content for m in state.input], said, [[call.arguments, call.result] for call in state.calls]]
-    tokens = len(jsontext.dumps([question.capsule.offer, given]).encode()) // BYTES_IN_A_TOKEN
+    tokens = question.prompt.size // BYTES_IN_A_TOKEN
     if tokens + (reply := question.model.max_tokens or 0) <= window:
         return None
     needs = f"The prompt is about {tokens:,} tokens" + f" and the reply may take {reply:,}" * bool(reply)
     return ModelError("context_window", f"{needs}; the connection's `context_window` is {window:,}. It was not sent.")
 
 
-async def _preview(stream: StreamedResponse, on_text: Callable[[str], None], scrub: Scrubber) -> None:
-    """Hand on the reply's text as it grows; and once a second anyway, for a reader who has just arrived."""
-    shown = None
-    for tick in count():
-        await asyncio.sleep(0.1)
-        if (text := stream.get().text) and (text != shown or tick % 10 == 0):
-            on_text(scrub.text(shown := text))
+async def _report(stream: StreamedResponse, listener: Listener, scrub: Scrubber) -> None:
+    while True:
+        await asyncio.sleep(0.05)
+        await listener.growing(transcript.from_response(stream.get(), "", scrub), scrub.unsettled)
 
 
-async def _ask(model: Model, http: httpx2.AsyncClient, question: Question, scrub: Scrubber) -> ModelResponse:
-    capsule, on_text, settings = question.capsule, question.on_text, _settings(question)
-    if capsule.offered and not model.profile.get("supports_tools", True):
-        raise UserError(f"{question.model.name} cannot call tools, and the capsule has some")
+def _keeps_to_a_schema(model: Model, prompt: Prompt) -> bool:
+    """Nothing is known of a compatible server. Many others enforce a schema in a way that leaves no room for calls."""
+    profile: Any = model.profile
+    is_object = (prompt.output_schema or {}).get("type") == "object"
+    if not (is_object and profile.get("supports_json_schema_output")) or model.system == "openai-compatible":
+        return False
+    return (
+        not prompt.tools
+        or model.system in _SCHEMA_BESIDE_TOOLS
+        or bool(profile.get("google_supports_tool_combination"))
+    )
+
+
+def _parameters(model: Model, prompt: Prompt) -> tuple[Prompt, ModelRequestParameters]:
     # Strict mode would rewrite the author's schemas; the gate checks arguments anyway.
     tools = [
         ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.input_schema, strict=False)
-        for t in capsule.offered
+        for t in prompt.tools
     ]
-    messages = transcript.to_messages(capsule.instructions, question.state)
+    parameters = ModelRequestParameters(function_tools=tools)
+    if (schema := prompt.output_schema) is None:
+        return prompt, parameters
+    if prompt.output_mode == "native" or (prompt.output_mode == "auto" and _keeps_to_a_schema(model, prompt)):
+        wanted = OutputObjectDefinition(schema, name="output")
+        return prompt, replace(parameters, output_mode="native", output_object=wanted)
+    return replace(prompt, system=(*prompt.system, _ANSWER_AS + jsontext.dumps(schema))), parameters
+
+
+async def _ask(model: Model, http: httpx2.AsyncClient, question: Question, scrub: Scrubber) -> ModelResponse:
+    listener, settings = question.listener, _settings(question)
+    if question.prompt.tools and not model.profile.get("supports_tools", True):
+        raise UserError(f"{question.model.name} cannot call tools, and the capsule has some")
+    prompt, parameters = _parameters(model, question.prompt)
+    messages = transcript.to_messages(prompt)
     if model.system == "anthropic" and "temperature" in settings:
         # Later versions of Anthropic's API have no temperature, and the library would drop it.
         settings["extra_headers"] = {"anthropic-version": "2023-06-01"} | question.model.headers
     if "extra_headers" in model.unsupported_settings:
         http.headers.update(settings.pop("extra_headers", {}))
-    options: dict[str, Any] = {
-        "model_settings": settings,
-        "model_request_parameters": ModelRequestParameters(function_tools=tools),
-    }
+    options: dict[str, Any] = {"model_settings": settings, "model_request_parameters": parameters}
     if not question.model.stream:
         return await direct.model_request(model, messages, **options)
     async with direct.model_request_stream(model, messages, **options) as stream:
-        previewing = asyncio.create_task(_preview(stream, on_text, scrub)) if on_text else None
+        reporting = asyncio.create_task(_report(stream, listener, scrub)) if listener else None
         try:
             async for _ in stream:
                 pass
         finally:
-            if previewing:
-                previewing.cancel()
+            if reporting:
+                reporting.cancel()
         return stream.get()
 
 
 def _settings(question: Question) -> dict[str, Any]:
     model = question.model
     # A call that was forced at every step would never let the run end.
-    choice = model.tool_choice if model.tool_choice == "none" or not question.state.turns else "auto"
+    choice = model.tool_choice if model.tool_choice == "none" or question.prompt.first_step else "auto"
+    choice = choice if question.prompt.tools else "auto"
     settings = {
         "temperature": model.temperature,
         "max_tokens": model.max_tokens,
@@ -164,7 +189,7 @@ def _oversize(reply: ModelReply) -> ModelError | None:
     )
 
 
-def _classify(error: Exception, scrub: Scrubber) -> ModelError:
+def classify(error: Exception, scrub: Scrubber) -> ModelError:
     cause: BaseException | None = error
     connected = True
     while cause:
@@ -181,6 +206,8 @@ def _classify(error: Exception, scrub: Scrubber) -> ModelError:
         detail = f"The provider answered {status}: {getattr(error, 'body', None)}"
     if isinstance(error, ContentFilterError):
         return ModelError("model_refused", scrub.text(detail)[:2000], status=status)
+    if status in (400, 413, 422) and _TOO_LONG.search(detail):
+        return ModelError("context_window", scrub.text(detail)[:2000], status=status)
     final = isinstance(error, ModelQuotaExceededError | UserError)
     retryable = not final and (status is None or status in (408, 409, 429) or status >= 500)
     retry_after = getattr(error, "retry_after", None)

@@ -14,7 +14,7 @@ from agents.spec.script import Script, ScriptedReply
 from tenants import jsontext
 from tenants.errors import Fault, pointer
 
-_VARIABLES = frozenset({"input", "numbers", "results", "last"})
+_VARIABLES = frozenset({"input", "numbers", "results", "last", "turn"})
 _EXPRESSION = re.compile(r"\$\{([^{}]+)\}")
 _SCRIPT: TypeAdapter[Script] = TypeAdapter(Script)
 
@@ -30,6 +30,10 @@ def faults(script: Script) -> Iterator[Fault]:
 
 
 def reply(stored: Any, state: State) -> ModelReply | ModelError:
+    if state.summing_up:
+        return ModelReply(
+            "scripted", "scripted", [Text(text="A scripted model writes no summaries.")], "stop", cost="0"
+        )
     script = _SCRIPT.validate_python(stored)
     variables = _variables(state)
     try:
@@ -49,7 +53,8 @@ def _variables(state: State) -> dict[str, Any]:
         if call.outcome
     ]
     numbers = re.findall(r"\d+(?:\.\d+)?", text)
-    return {"input": text, "numbers": numbers, "results": results, "last": results[-1] if results else None}
+    last, turn = results[-1] if results else None, (state.created and state.created.turn) or 1
+    return {"input": text, "numbers": numbers, "results": results, "last": last, "turn": turn}
 
 
 def _render(option: ScriptedReply, variables: dict[str, Any]) -> ModelReply:

@@ -7,24 +7,27 @@ from pydantic_ai import messages as m
 
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
+from agents.engine.prompt import Prompt
 from agents.engine.results import Ask, ModelReply
-from agents.engine.state import State, Turn
+from agents.engine.state import Turn
 from agents.providers.catalogue import PROVIDERS
 from tenants import jsontext
 from tenants.scrubbing import Scrubber
 
 
-def to_messages(instructions: str, state: State) -> list[m.ModelMessage]:
-    messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(instructions)])] if instructions else []
-    for message in state.input:
-        if message.role == "assistant":
-            messages.append(m.ModelResponse([m.TextPart(message.content)]))
-        else:
-            part = m.SystemPromptPart if message.role == "system" else m.UserPromptPart
-            messages.append(m.ModelRequest([part(message.content)]))
+def to_messages(prompt: Prompt) -> list[m.ModelMessage]:
+    # Many local models' chat templates take one system message only.
+    system = "\n\n".join(prompt.system)
+    messages: list[m.ModelMessage] = [m.ModelRequest([m.SystemPromptPart(system)])] if system else []
     taken: set[str] = set()
-    for turn in state.turns:
-        messages += _exchange(turn, taken)
+    for item in prompt.items:
+        if isinstance(item, Turn):
+            messages += _exchange(item, taken)
+        elif item.role == "assistant":
+            messages.append(m.ModelResponse([m.TextPart(item.content)]))
+        else:
+            part = m.SystemPromptPart if item.role == "system" else m.UserPromptPart
+            messages.append(m.ModelRequest([part(item.content)]))
     return messages
 
 
@@ -36,7 +39,7 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
     for part in turn.reply.parts:
         origin: dict[str, Any] = {"id": part.id, "provider_name": part.provider, "provider_details": part.details}
         if isinstance(part, e.Text):
-            said.append(m.TextPart(part.text, **origin))
+            said += [m.TextPart(part.text, **origin)] if part.text or turn.calls else []
         elif isinstance(part, e.Thinking):
             said.append(m.ThinkingPart(part.text, signature=part.signature, **origin))
         else:
@@ -48,7 +51,8 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
             results.append(_result(call, wire_id))
     system = PROVIDERS[turn.reply.provider].system or turn.reply.provider
     reply = m.ModelResponse(said, model_name=turn.reply.model, provider_name=system)
-    return [reply, m.ModelRequest(results)]
+    results += [m.UserPromptPart(turn.rejection)] if turn.rejection else []
+    return [message for message in (reply, m.ModelRequest(results)) if message.parts]
 
 
 def _result(call: Call, wire_id: str) -> m.ToolReturnPart:
@@ -71,7 +75,7 @@ def from_response(response: m.ModelResponse, provider: str, scrub: Scrubber) -> 
             signature = scrub.document(part.signature)
             parts.append(e.Thinking(text=scrub.text(part.content), signature=signature, **origin))
         else:
-            arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
+            arguments = part.args if isinstance(part.args, str) else json.dumps(part.args) if part.args else ""
             origin["provider_call_id"] = scrub.text(str(part.tool_call_id))
             parts.append(Ask(scrub.text(part.tool_name), scrub.text(arguments), origin))
     read, written = (min(max(count, 0), 10**9) for count in (response.usage.input_tokens, response.usage.output_tokens))

@@ -4,25 +4,27 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
 
-from agents import eventloop, live
+from agents import eventloop
 from agents.engine import events as e
 from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
-from agents.engine.steps import Action, AskModel, Context
+from agents.engine.steps import Action, AskModel, Context, Send
+from agents.models import Run
 from agents.providers import calling
 from agents.runner import leases
 from agents.runner.leases import Lease
+from agents.runner.narrating import Narrator
 from agents.runs.journal import Journal, lock
+from agents.spec.tools import HttpTool
+from agents.stores import tools as stores
 from agents.tools import http
 from tenants.database import release_connection
 from tenants.scope import tenant_scope
@@ -108,31 +110,32 @@ def commit(lease: Lease, performed: Performed | None, *, may_act: bool) -> Inten
 
 
 def _perform(lease: Lease, intent: Intent) -> Performed:
-    action = intent.action
-    prepared: Any
-    if isinstance(action, AskModel):
-        prepared = calling.prepare(lease.tenant, intent.context.capsule, intent.state, action.model, _preview(intent))
-    else:
-        prepared = http.prepare(
-            lease.tenant,
-            intent.context.capsule.name,
-            action,
-            lambda: lease.is_good() and time.monotonic() < intent.deadline,
-        )
+    action, began = intent.action, time.monotonic()
+    narrator = Narrator(intent.state, intent.context)
+    prepared = _prepare(lease, intent, narrator)
     if not callable(prepared):
-        return Performed(intent, prepared, 0)
+        searched = isinstance(action, Send) and not isinstance(action.tool, HttpTool)
+        return Performed(intent, prepared, _since(began) if searched else 0)
     release_connection()
     began = time.monotonic()
-    call = eventloop.submit(prepared(action.seconds))
+    call: Future[Any] = eventloop.submit(narrator.tell_of(prepared(action.seconds)))
     if isinstance(action, AskModel) or action.abortable:
         wait([call, lease.interrupted], return_when=FIRST_COMPLETED)
         call.cancel()
-    outcome = Aborted() if call.cancelled() else call.result()
-    return Performed(intent, outcome, math.ceil((time.monotonic() - began) * 1000))
+    return Performed(intent, Aborted() if call.cancelled() else call.result(), _since(began))
 
 
-def _preview(intent: Intent) -> Callable[[str], None] | None:
-    """Under a guardrail on the output, nobody may read it before that has."""
-    guardrails = (*intent.context.capsule.guardrails, *intent.context.standing.policy.guardrails)
-    screened = any("output" in guardrail.at for guardrail in guardrails)
-    return None if screened else partial(live.preview, intent.context.run, intent.state.seq)
+def _prepare(lease: Lease, intent: Intent, narrator: Narrator) -> Any:
+    """A function to call with the seconds allowed, or the outcome."""
+    action, context = intent.action, intent.context
+    if isinstance(action, AskModel):
+        return calling.prepare(lease.tenant, context.capsule.name, intent.state, action.model, action.prompt, narrator)
+    if isinstance(action.tool, HttpTool):
+        return http.prepare(
+            lease.tenant, context, action.tool, action, lambda: lease.is_good() and time.monotonic() < intent.deadline
+        )
+    return stores.search(Run.objects.select_related("tenant").get(id=lease.run_id), context, action.call)
+
+
+def _since(began: float) -> int:
+    return math.ceil((time.monotonic() - began) * 1000)

@@ -107,7 +107,8 @@ def _vote(journal: Journal, review: Review, ballot: Ballot, by: Principal) -> No
 
 def _edit(journal: Journal, call: Call, given: dict[str, Any], by: Principal) -> bool:
     """Put the arguments through the gate again, and open the next revision. False if they are the call's own."""
-    edited = arguments.checked(journal.context.tool(call), given)
+    tool = journal.context.tool(call)
+    edited = arguments.checked(tool, arguments.keeping_copies(tool, given, call.arguments))
     if jsontext.same(edited, call.arguments):
         return False
     if call.may_have_run:

@@ -7,6 +7,7 @@ from django.db.models import Prefetch, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
+from agents.capsules import ownership, rights
 from agents.capsules.versions import spec_of
 from agents.engine import events as e
 from agents.engine.calls import CallState
@@ -19,6 +20,7 @@ from approvals.voting import current_votes, party_of
 from ledger import reading
 from tenants import masking
 from tenants.principals import Principal, actor_names
+from tenants.roles import Permission
 
 
 class VoteRecord(BaseModel):
@@ -76,8 +78,14 @@ def unknown(*, by: Principal) -> QuerySet[Call]:
     return access.visible_calls(by=by).filter(state=CallState.UNKNOWN).order_by("id")
 
 
+def answerable(*, by: Principal) -> QuerySet[Call]:
+    """The calls that wait for input, in runs where they may give it."""
+    theirs = ownership.readable(by, "run__") & rights.reach(by).where("run__capsule", Permission.START_RUNS)
+    return Call.objects.filter(theirs, waiting_until__isnull=False).order_by("id")
+
+
 def count_waiting(*, by: Principal) -> int:
-    return pending(by=by).count() + unknown(by=by).count()
+    return pending(by=by).count() + unknown(by=by).count() + answerable(by=by).filter(waiting_for="answer").count()
 
 
 def approvals(rows: QuerySet[Approval], *, by: Principal) -> list[ApprovalRecord]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from agents.engine import events as e
 from agents.engine.calls import CallState
-from agents.engine.state import NEEDS_A_PERSON, State
+from agents.engine.state import State
 from agents.models import Call, ModelUse, Run
 from agents.spec.capsule import CapsuleSpec
 from approvals import voting
@@ -14,9 +14,10 @@ from approvals.models import ApprovalStatus, Vote
 from tenants.ids import new_id
 
 _CALL_FIELDS = ["state", "verdict", "approval", "edit_seq", "dry_run_seq", "verdict_seq", "outcome_seq"]
+_CALL_FIELDS += ["input_seq", "waiting_for", "waiting_until", "answers"]
 _RUN_FIELDS = [
     *("status", "revision", "last_seq", "end_seq", "error_code", "usage", "reviewed", "started_at", "finished_at"),
-    *("paused_by", "calling", "context", "due_at", "leased", "recoveries"),
+    *("paused_by", "calling", "context", "due_at", "leased", "recoveries", "history", "changed_at"),
 ]
 
 
@@ -29,7 +30,11 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
     run.usage, run.paused_by = asdict(after.usage), after.paused_by or ""
-    run.reviewed |= after.status in NEEDS_A_PERSON or any(call.state == CallState.UNKNOWN for call in after.batch)
+    run.reviewed |= any(call.awaits_decision or call.state == CallState.UNKNOWN for call in after.batch)
+    run.changed_at = after.at or run.changed_at
+    if run.turn and (cursor := after.cursor):
+        own = {"summary_run": run.id} if cursor.summary_seq and not cursor.summary_run else {}
+        run.history = cursor.model_dump(mode="json") | own
     asking = after.intent and isinstance(after.intent.event, e.ModelRequested)
     run.calling = capsule.model.in_order[after.candidate].connection if asking and capsule.model else ""
     if after.end:
@@ -41,6 +46,10 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
 def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> bool:
     """Whether the tenant's list of runs or its inbox now reads differently."""
     inbox = e.RunCreated | e.ApprovalEvent | e.AsideFinished | e.ToolUnresolved | e.ToolReconciled
+    if [call.waiting for call in before.batch if call.waiting] != [
+        call.waiting for call in after.batch if call.waiting
+    ]:
+        return True
     return before.status != after.status or any(isinstance(entry.event, inbox) for entry in entries)
 
 
@@ -81,10 +90,13 @@ def _update_calls(run: Run, state: State, changed: set[str]) -> None:
             state=call.state,
             verdict=call.verdict.effect if call.verdict else "",
             approval_id=call.last_request.approval if call.last_request else None,
+            waiting_for=call.waiting.wants if call.waiting else "",
+            waiting_until=call.waiting.expires_at if call.waiting else None,
+            answers=len(call.answers),
             reply_seq=state.turns[-1].reply_seq,
             **{
                 name: getattr(call, name)
-                for name in ("request_seq", "edit_seq", "dry_run_seq", "verdict_seq", "outcome_seq")
+                for name in ("request_seq", "edit_seq", "dry_run_seq", "verdict_seq", "input_seq", "outcome_seq")
             },
         )
         for call in state.batch

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import partial
 
 from django.db import transaction
 
@@ -13,27 +13,18 @@ from agents.engine import events as e
 from agents.engine import guardrails, loop
 from agents.engine.calls import Call
 from agents.engine.state import State, evolve
-from agents.engine.steps import Action, Context, Record, Wait
+from agents.engine.steps import Action, Apply, Context, Record, Wait
 from agents.models import Run
-from agents.runs import indexes, notices
+from agents.runs import indexes, logs, notices, turns
 from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
+from agents.stores import tools as stores
 from agents.wakeups import wake_worker
-from ledger import reading, writing
+from ledger import writing
 from ledger.envelope import Draft
 from tenants.database import database_now
 from tenants.ids import new_id
 from tenants.principals import SYSTEM, Principal
-
-
-def entries_of(run_id: str, after: int = 0) -> list[e.Recorded]:
-    stored = reading.load(reading.of_subject(run_id, after=after))
-    return [e.Recorded(e.parse(s.kind, s.data), s.seq, s.at, s.actor, s.size) for s in stored]
-
-
-def fold(run_id: str, state: State) -> State:
-    """`state` with the entries that follow it folded in."""
-    return reduce(evolve, entries_of(run_id, state.seq), state)
 
 
 def capsule_of(run: Run, created: e.RunCreated | None) -> CapsuleSpec:
@@ -47,12 +38,15 @@ def lock(run_id: str) -> Run:
 
 
 class Journal:
-    """A locked run, inside a transaction. No entry is stored before `write`."""
+    """A locked run, inside a transaction that must end with `write`."""
 
     def __init__(self, run: Run, known: State | None = None, *, created: e.RunCreated | None = None) -> None:
         known = known or State()
         self.run = run
-        self.state = self._before = fold(run.id, known) if run.last_seq > known.seq else known
+        self.state = logs.fold(run.id, known) if run.last_seq > known.seq else known
+        self._before = self.state
+        if known.cursor is None:
+            self._recall()
         capsule = capsule_of(run, created or self.state.created)
         self.now = database_now()
         self._standing = Standing(run, capsule, self.now)
@@ -69,6 +63,8 @@ class Journal:
             draft = event.draft(by.actor, by.via) if by and theirs else event.draft(SYSTEM)
             entry = e.Recorded(event, self.state.seq + 1, self.now, draft.actor, len(draft.payload or b""))
             self.state = evolve(self.state, entry)
+            if isinstance(event, e.HistoryAttached):
+                self._recall()
             self._standing.book(event, self.state)
             self._entries.append(entry)
             self._drafts.append(draft)
@@ -77,9 +73,19 @@ class Journal:
         """Record all that follows from the log. Returns the action whose intent was recorded, if any;
         otherwise the run is left unleased, and due when it can next go on.
         """
-        while isinstance(step := loop.decide(self.state, self.context), Record):
-            self.add(*step.events)
-        if may_act and not isinstance(step, Wait):
+        while True:
+            step = loop.decide(self.state, self.context)
+            if isinstance(step, Record):
+                self.add(*step.events)
+            elif isinstance(step, Apply) and may_act:
+                self.add(*loop.opening(step, self.state))
+                if step.call.tool == "read_artifact":
+                    # Its content may be in entries of this very commit.
+                    self._store()
+                self.add(step.then or stores.apply(self.run, self.context, step.call))
+            else:
+                break
+        if may_act and isinstance(step, Action):
             self.add(*loop.opening(step, self.state))
             return step
         self.run.leased = False
@@ -93,10 +99,21 @@ class Journal:
     def write(self) -> None:
         run, before = self.run, self._before
         self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
-        writing.append(writing.Addition(run.id, self._drafts, before.seq, self.context.capsule.name), at=self.now)
+        self._store()
         indexes.update(run, self.context.capsule, before, self.state, self._entries)
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
-        transaction.on_commit(partial(live.announce, run.id, *lists, about=run.capsule_id))
+        if run.turn and self.state.end and not before.end:
+            turns.hand_over(run, self.now)
+        topics = filter(None, (run.id, run.thread_id, *lists))
+        transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
+
+    def _store(self) -> None:
+        after, drafts, self._drafts = self.state.seq - len(self._drafts), self._drafts, []
+        writing.append(writing.Addition(self.run.id, drafts, after, self.context.capsule.name), at=self.now)
+
+    def _recall(self) -> None:
+        if self.run.turn and self.state.cursor and not self.state.end:
+            self.state = logs.with_past(self.state, self.run, self.state.cursor)
 
 
 @contextmanager

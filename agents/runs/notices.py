@@ -33,6 +33,7 @@ _HEADLINES = {
     "approval.reminded": "Still waiting for approval",
     "approval.escalated": "Escalated for approval",
     "tool.unresolved": "Outcome unknown",
+    "input.requested": "Input needed",
 }
 
 

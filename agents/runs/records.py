@@ -1,20 +1,25 @@
 """Runs, calls and entries as the API and the dashboard show them. Content is withheld here, in one place."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from django.db.models import QuerySet, Value
 from pydantic import BaseModel, Field
 
 from agents.capsules.versions import spec_of, specs_of
-from agents.engine.calls import CallState
+from agents.engine.calls import CallState, key_of
 from agents.engine.state import RunStatus
 from agents.engine.state import Usage as Totals
 from agents.models import Call, Run
 from agents.runs import access
+from agents.spec.abilities import BROUGHT
 from agents.spec.policy import Effect
+from agents.spec.questions import Question
 from ledger import reading
 from ledger.envelope import Family
+from ledger.models import Entry
 from tenants.errors import NotFound
 from tenants.principals import Principal, actor_names
 
@@ -56,6 +61,8 @@ class RunRecord(BaseModel):
     usage: Usage
     timing: Timing
     parent: str | None
+    thread: str | None
+    turn: int | None = Field(description="Its place in the thread, from 1.")
     user: str | None
     title: str | None
     source: str | None
@@ -74,6 +81,7 @@ class CallRecord(BaseModel):
     run: str
     step: int
     tool: str | None
+    name: str | None = Field(description="As the model called it. It differs from `tool` where the caller brought it.")
     summary: str | None
     arguments: dict[str, Any] | None
     original_arguments: dict[str, Any] | None = Field(description="As first asked for, if an approver changed them.")
@@ -81,6 +89,10 @@ class CallRecord(BaseModel):
     verdict: Effect | None
     reason: str | None
     approval: str | None
+    waiting_for: Literal["answer", "result"] | None = Field(description="What to send to the call's `input`.")
+    waiting_until: datetime | None
+    question: Question | None = Field(description="The latest that it asked.")
+    asked: int = Field(description="How many times it has waited for input.")
     output: Any
     idempotency_key: str
     undone_by: str | None = Field(description="The latest run that was started to undo it.")
@@ -118,20 +130,39 @@ def calls(rows: QuerySet[Call], *, by: Principal) -> list[CallRecord]:
         requested=reading.payload_at("run", "request_seq"),
         edited=reading.payload_at("run", "edit_seq"),
         judged=reading.payload_at("run", "verdict_seq"),
+        asked=reading.payload_at("run", "input_seq"),
         ended=reading.payload_at("run", "outcome_seq"),
     )
     specs_of({call.run.version_id for call in found})
-    return [_call(c, _opened(c.run, by, c.requested, c.judged, c.ended), _opened(c.run, by, c.edited)) for c in found]
+    return [
+        _call(c, _opened(c.run, by, c.requested, c.judged, c.asked, c.ended), _opened(c.run, by, c.edited))
+        for c in found
+    ]
 
 
 def events(run: Run, *, after: int = 0, limit: int | None = None, by: Principal) -> list[EventRecord]:
-    readable = access.may_read(run, by=by)
+    return entries(run, after, limit, readable=access.may_read(run, by=by))
+
+
+def entries(run: Run, after: int, limit: int | None, *, readable: bool) -> list[EventRecord]:
     stored = reading.load(reading.of_subject(run.id, after=after)[:limit], frozenset(Family) if readable else ())
     names = actor_names({entry.actor for entry in stored}) if readable else {}
-    return [
-        EventRecord(seq=s.seq, kind=s.kind, at=s.at, actor=s.actor, actor_name=names.get(s.actor), data=s.data)
-        for s in stored
-    ]
+    return [_event(entry, entry.data, names) for entry in stored]
+
+
+def events_by_run(runs: Sequence[Run], *, by: Principal) -> dict[str, list[EventRecord]]:
+    readable = {run.id for run in runs if access.may_read(run, by=by)}
+    stored = reading.load(Entry.objects.filter(subject__in=[run.id for run in runs]).order_by("seq"))
+    names, found = actor_names({entry.actor for entry in stored}), defaultdict(list)
+    for entry in stored:
+        shown = (run := entry.envelope["subject"]) in readable
+        found[run].append(_event(entry, entry.data, names) if shown else _event(entry, entry.envelope["facts"], {}))
+    return found
+
+
+def _event(entry: reading.Stored, data: dict[str, Any], names: dict[str, str]) -> EventRecord:
+    actor = {"actor": entry.actor, "actor_name": names.get(entry.actor)}
+    return EventRecord.model_validate(actor | {"seq": entry.seq, "kind": entry.kind, "at": entry.at, "data": data})
 
 
 def _opened(run: Run, by: Principal, *payloads: bytes | None) -> dict[str, Any] | None:
@@ -156,6 +187,8 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
         usage=Usage.model_validate(totals, from_attributes=True),
         timing=Timing.model_validate(totals, from_attributes=True),
         parent=run.parent_id,
+        thread=run.thread_id,
+        turn=run.turn,
         priority=run.priority,
         started_by=run.started_by,
         content_withheld=opened is None,
@@ -170,11 +203,16 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
 def _call(call: Call, opened: dict[str, Any] | None, edit: dict[str, Any] | None) -> CallRecord:
     content = opened or {}
     tool, arguments = spec_of(call.run.version_id).tool(call.tool), (edit or content).get("arguments")
+    if tool and arguments is not None:
+        # A client carries out what it reads here. An HTTP tool's fixed values name secrets, and are the author's.
+        arguments = arguments | tool.fixed if tool.kind == "client" else arguments
+        tool = tool.model_copy(update={"name": content.get("name") or tool.name}) if tool.name == BROUGHT else tool
     return CallRecord(
         id=call.id,
         run=call.run_id,
         step=call.step,
         tool=call.tool or content.get("name"),
+        name=content.get("name"),
         summary=tool.sentence(arguments) if tool and arguments is not None else None,
         arguments=arguments,
         original_arguments=content.get("arguments") if edit else None,
@@ -182,8 +220,12 @@ def _call(call: Call, opened: dict[str, Any] | None, edit: dict[str, Any] | None
         verdict=call.verdict or None,
         reason=content.get("reason"),
         approval=call.approval_id,
+        waiting_for=call.waiting_for or None,
+        waiting_until=call.waiting_until,
+        question=content.get("question"),
+        asked=max(call.answers + bool(call.waiting_for), bool(call.input_seq)),
         output=content.get("output"),
-        idempotency_key=call.id,
+        idempotency_key=key_of(call.id, call.answers),
         undone_by=call.undone_by_id,
         created_at=call.created_at,
     )

@@ -2,7 +2,7 @@
 
 from agents.engine.state import State
 from agents.models import Run
-from agents.runs import access, journal, starting
+from agents.runs import access, logs, starting
 from tenants.errors import Conflict
 from tenants.principals import Principal
 from tenants.validation import validate
@@ -11,11 +11,15 @@ from tenants.validation import validate
 def run_again(run_id: str, *, idempotency_key: str, by: Principal) -> Run:
     """With the same input, on the active version. Its calls are new ones, with effects of their own."""
     access.require_reading(run := access.get_run(run_id, by=by), by=by)
-    state = journal.fold(run.id, State())
+    state = logs.fold(run.id, State())
     assert state.created is not None
     if state.erased or state.created.has_context or state.created.undoes or run.kind not in ("chat", "direct"):
         detail = "A run cannot be repeated if it was erased, had a `context`, undid a call or was part of a test."
         raise Conflict(detail, code="not_repeatable")
+    if run.turn or state.brought:
+        raise Conflict(
+            "A turn of a thread, or a run that was brought tools or text, cannot be repeated.", code="not_repeatable"
+        )
     options = state.created.model_dump(include={"user", "title", "source", "metadata", "priority"})
     if run.kind == "direct":
         asked = state.batch[0].request

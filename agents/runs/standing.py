@@ -11,17 +11,18 @@ from agents.administration.tenancy import SUSPENSION
 from agents.capsules import rights
 from agents.engine import events as e
 from agents.engine.calls import NO_EFFECT, Call, CallState, Review
+from agents.engine.prompt import Prompt
 from agents.engine.state import State
 from agents.engine.steps import Allowance, Refusal
 from agents.governance.accounts import MODEL, Account, Claim
 from agents.models import Run
 from agents.providers import prices
-from agents.runs import voters
+from agents.runs import turns, voters
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from approvals.quorum import Party, satisfied
 from approvals.voting import party_of
-from tenants import encryption, jsontext, principals
+from tenants import encryption, principals
 from tenants.database import hold_lock
 from tenants.models import Tenant
 from tenants.roles import Permission
@@ -31,6 +32,7 @@ BUDGETED_MAX_TOKENS = 8192
 """Under a cost budget a reply needs a cap, or nothing could be reserved for it."""
 
 _FRAMING_TOKENS = 1024
+_TOKENS_AROUND_AN_ITEM = 64
 
 
 class Standing:
@@ -68,14 +70,14 @@ class Standing:
         self._affordable[call.id] = claims
         return tuple(id for id, spec in self._account.budgets.items() if spec.counts(tool.name))
 
-    def afford_model(self, state: State, model: Candidate) -> Allowance | Refusal:
+    def afford_model(self, prompt: Prompt, model: Candidate) -> Allowance | Refusal:
         if not self._account.counts(None):
             return Allowance()
         price = prices.of_model(model)
         if price is None:
             return Refusal("price_unknown", f"A budget caps cost, and the model '{model.name}' has no known price.")
         # No token is shorter than a byte.
-        prompt_tokens = len(jsontext.dumps(self._capsule.offer).encode()) + state.usage.stored_bytes + _FRAMING_TOKENS
+        prompt_tokens = prompt.size + _FRAMING_TOKENS + _TOKENS_AROUND_AN_ITEM * len(prompt.items)
         max_tokens = model.max_tokens or BUDGETED_MAX_TOKENS
         most = price(prompt_tokens, max_tokens, 0)
         claims = self._account.claims_for_model(most)
@@ -83,6 +85,9 @@ class Standing:
             return claims
         self._affordable[MODEL] = claims
         return Allowance(plain(most), max_tokens)
+
+    def history(self) -> e.Cursor | None:
+        return turns.history_for(self._run)
 
     def is_busy(self, connection: str) -> bool:
         """The lock is the last that a commit takes, and holds until this run's own intent can be counted."""
@@ -98,6 +103,9 @@ class Standing:
                 self._account.reserve(event.call, self._affordable.pop(event.call))
             case e.ModelRequested() if event.reserved is not None:
                 self._account.reserve(MODEL, self._affordable.pop(MODEL))
+            case e.InputRequested(status=int()) if event.tool and self._account.counts(event.tool):
+                # It asked instead of acting, and reserves afresh when it is sent again.
+                self._account.settle(event.call, Decimal())
             case e.ToolOutcome() if (
                 event.tool and self._account.counts(event.tool) and (call := state.call(event.call))
             ):

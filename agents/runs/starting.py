@@ -4,25 +4,24 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from django.db import IntegrityError, transaction
 from pydantic import Field
 
-from agents.capsules import rights
+from agents.capsules import ownership, rights
 from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec_of
-from agents.engine import arguments
+from agents.engine import arguments, schemas
 from agents.engine import events as e
-from agents.models import CapsuleVersion, Run
-from agents.providers import capabilities
+from agents.models import CapsuleVersion, Run, Thread
+from agents.runs import opening, queueing
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
-from agents.spec.capsule import CapsuleSpec
-from agents.spec.inputs import Bounded, Input
+from agents.spec.inputs import Bounded, Brought, Input
 from ledger.writing import hold_administration
 from tenants import encryption, jsontext
 from tenants.destinations import Url
-from tenants.errors import Fault, Forbidden, Invalid, KeyReused
+from tenants.errors import Conflict, KeyReused
 from tenants.ids import new_id
 from tenants.models import Tenant
 from tenants.principals import Principal
@@ -38,14 +37,16 @@ class RunOptions(Document):
     priority: Whole = Field(0, ge=-100, le=100, description="Of the runs that are due, higher goes first.")
     metadata: Bounded = Field({}, description="Yours to use; policy can read it, and the model cannot.")
     context: Bounded = Field(
-        {}, repr=False, description="For policy and guardrails. It is kept only until the run ends."
+        {}, repr=False, description="For policy, guardrails, templates and tools. Kept until the run ends."
     )
     callback_url: Url | None = Field(None, description="Gets a signed webhook when the run ends.")
 
 
-class NewRun(RunOptions):
+class NewRun(Brought, RunOptions):
     capsule: Name
     input: Input
+    thread: Label | None = Field(None, description="The conversation that this run is the next turn of.")
+    if_busy: Literal["queue", "refuse"] = Field("queue", description="If a turn of that thread is under way.")
 
     @property
     def received(self) -> e.InputReceived:
@@ -63,9 +64,29 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
     """The run, and whether this call made it."""
 
     def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
-        return create_run(request, version, [*routing_of(spec_of(version.id)), request.received], once=once, by=by)
+        request, first = prepared(request, version)
+        routing = opening.routing_of(spec_of(version.id))
+        with transaction.atomic():
+            thread = queueing.next_turn(request.thread, request.if_busy, by=by) if request.thread else None
+            return create_run(request, version, [*routing, *first], once=once, thread=thread, by=by)
 
+    if request.thread:
+        rights.require_anywhere(by, Permission.START_RUNS)
+        user = queueing.user_of(request.thread, request.capsule, request.user, by=by)
+        request = request.model_copy(update={"user": user})
     return _start(request, request.capsule, "", create, idempotency_key, by)
+
+
+def prepared(request: NewRun, version: CapsuleVersion) -> tuple[NewRun, list[e.Event]]:
+    """The request with its context checked and filled in, and the entries that say what the model is given."""
+    spec = spec_of(version.id)
+    context = opening.context_of(spec, request.context)
+    first = [
+        *opening.instructions_of(spec, request.user, context),
+        *opening.brought_by(request, spec),
+        request.received,
+    ]
+    return request.model_copy(update={"context": context}), first
 
 
 def start_direct(
@@ -89,7 +110,16 @@ def create_direct(
     by: Principal,
 ) -> Run:
     """Once the right to do it is checked."""
-    checked = arguments.checked(get_tool(spec_of(version.id), tool), request.arguments)
+    spec = spec_of(version.id)
+    declared = get_tool(spec, tool)
+    if undoes:
+        # The first run's context is gone, so the rollback's own arguments stand in for it.
+        context = schemas.with_defaults(spec.context_schema, request.context)
+        given = arguments.completed(declared, {}, context) | request.arguments
+    else:
+        context = opening.context_of(spec, request.context)
+        given = arguments.completed(declared, request.arguments, context)
+    request, checked = request.model_copy(update={"context": context}), arguments.checked(declared, given)
     call = e.ToolRequested(call=new_id("call"), tool=tool, step=0, name=tool, arguments=checked)
     parent, undone = undoes or (None, None)
     return create_run(request, version, [call], once=once, parent=parent, by=by, run_kind="direct", undoes=undone)
@@ -104,10 +134,7 @@ def _start(
     by: Principal,
 ) -> tuple[Run, bool]:
     rights.require_anywhere(by, Permission.START_RUNS)
-    if by.end_user:
-        if request.user not in (None, by.end_user):
-            raise Forbidden("This request is limited to one end user, and `user` names another.")
-        request = request.model_copy(update={"user": by.end_user})
+    request = request.model_copy(update={"user": ownership.user_for(request.user, by)})
     text = target + json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
     if earlier := _earlier_run(request, text, key, by):
         return earlier, False
@@ -116,7 +143,7 @@ def _start(
     once = {"idempotency_key": key, "request_digest": _digest(text, secrets.token_hex(16))} if key else {}
     try:
         return create(request, chosen_version(capsule, request.version), once), True
-    except IntegrityError:
+    except (IntegrityError, Conflict):
         if earlier := _earlier_run(request, text, key, by):
             return earlier, False
         raise
@@ -136,13 +163,6 @@ def _digest(text: str, salt: str) -> str:
     return f"{salt}:{hashlib.sha256((salt + text).encode()).hexdigest()}"
 
 
-def routing_of(spec: CapsuleSpec) -> list[e.Event]:
-    """The entry that records which of its models can serve, if there is a choice. Raises if none can."""
-    if spec.model is None:
-        raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
-    return [routed] if (routed := capabilities.route(spec.model)) else []
-
-
 @transaction.atomic
 def create_run(
     request: RunOptions,
@@ -151,6 +171,7 @@ def create_run(
     *,
     once: dict[str, str] | None = None,
     parent: Run | None = None,
+    thread: Thread | None = None,
     by: Principal,
     **facts: Any,
 ) -> Run:
@@ -159,6 +180,7 @@ def create_run(
     run_id = new_id("run")
     facts |= request.model_dump(exclude={"version", "context"}, include=set(RunOptions.model_fields))
     facts |= {"parent": parent.id if parent else None, "has_context": bool(request.context)}
+    facts |= {"thread": thread.id, "turn": thread.last_turn} if thread else {"thread": parent and parent.thread_id}
     name = spec_of(version.id).name
     created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **facts)
     run = Run.objects.create(
@@ -166,7 +188,8 @@ def create_run(
         tenant=Tenant.objects.get(id=by.tenant.id),
         root_id=parent.root_id if parent else run_id,
         parent=parent,
-        thread=parent.thread if parent else "",
+        thread_id=created.thread,
+        turn=created.turn,
         kind=created.run_kind,
         capsule_id=version.capsule_id,
         version=version,

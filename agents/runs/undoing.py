@@ -66,7 +66,7 @@ def _arguments(rollback: Rollback, call: Call) -> dict[str, Any]:
     variables = {
         "args": call.arguments,
         "output": call.outcome.output if call.outcome else None,
-        "idempotency_key": call.id,
+        "idempotency_key": call.key,
     }
     try:
         values = {

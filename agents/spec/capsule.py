@@ -1,12 +1,16 @@
 import hashlib
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import rfc8785
 from pydantic import Field
 
+from agents.spec import builtins
+from agents.spec.abilities import ClientTools, Compaction, Memory, Scope, Skill, Switch
+from agents.spec.kinds import AnyTool
 from agents.spec.models import ModelChoice
 from agents.spec.policy import Guardrail, Policy
-from agents.spec.tools import HttpTool
+from agents.spec.tools import WEEK, Tool
 from tenants import jsontext
 from tenants.validation import Document, Money, Name, Number, Whole
 
@@ -22,6 +26,8 @@ class Limits(Document):
     max_total_tokens: Whole | None = Field(None, ge=1)
     max_cost: Money | None = Field(None, description="Of model calls, in US dollars.")
     max_invalid_steps: Whole = Field(3, ge=0, le=100, description="Steps in a row that hold an invalid call.")
+    max_output_retries: Whole = Field(2, ge=0, le=20, description="After a reply that breaks `output_schema`.")
+    answer_seconds: Number = Field(WEEK, gt=0, le=90 * 86400, description="How long a question waits.")
     timeout_seconds: Number = Field(3600, gt=0, le=30 * 86400, description="Working time; waiting is not counted.")
     max_run_bytes: Whole = Field(4 * 2**20, ge=1024, le=64 * 2**20, description="All that the run stores.")
 
@@ -32,23 +38,69 @@ class CapsuleSpec(Document):
     name: Name
     description: str = ""
     model: ModelChoice | None = None
-    instructions: str = ""
-    tools: tuple[HttpTool, ...] = Field((), max_length=256)
+    instructions: str = Field("", description="A template over `user` and `context`.")
+    tools: tuple[AnyTool, ...] = Field((), max_length=256)
     policy: Policy = Policy()
     guardrails: tuple[Guardrail, ...] = Field((), max_length=50)
     limits: Limits = Limits()
 
-    @property
-    def offered(self) -> list[HttpTool]:
-        return [tool for tool in self.tools if not tool.hidden]
+    context_schema: dict[str, Any] | None = Field(None, description="JSON Schema of a run's `context`, with defaults.")
+    output_schema: dict[str, Any] | None = Field(None, description="JSON Schema of a run's `output`.")
+    output_mode: Literal["auto", "native", "prompt"] = Field("auto", description="How the model is held to it.")
+    scopes: tuple[Scope, ...] = Field((), max_length=50)
+    skills: tuple[Skill, ...] = Field((), max_length=100)
+    compaction: Switch[Compaction] = None
+    questions: bool = Field(False, description="It may ask the user, with `request_input`.")
+    memory: Switch[Memory] = None
+    state: bool = Field(False, description="It has a key-value store that all its runs share.")
+    state_schema: dict[str, Any] | None = Field(None, description="JSON Schema of that store, as one object.")
+    artifacts: bool = False
+    client_tools: Switch[ClientTools] = Field(None, description="A caller may bring tools with each run.")
+    scope_context: bool = Field(False, description="A caller may bring text for the model with each run.")
 
     @property
-    def offer(self) -> list[Any]:
-        """All that a model is told before the conversation."""
-        return [self.instructions, *([tool.name, tool.description, tool.input_schema] for tool in self.offered)]
+    def listed(self) -> list[tuple[str, Tool]]:
+        """The tools that the author wrote down, each with its pointer."""
+        groups = {"": self.tools} | {f"/scopes/{index}": scope.tools for index, scope in enumerate(self.scopes)}
+        return [(f"{at}/tools/{index}", tool) for at, tools in groups.items() for index, tool in enumerate(tools)]
 
-    def tool(self, name: str | None) -> HttpTool | None:
-        return next((tool for tool in self.tools if tool.name == name), None)
+    @property
+    def implied(self) -> list[Tool]:
+        """The tools that its other fields bring."""
+        on: dict[builtins.Feature, Any] = {
+            "questions": self.questions,
+            "skills": self.skills,
+            "memory": self.memory,
+            "state": self.state or self.state_schema,
+            "artifacts": self.artifacts,
+        }
+        tools: list[Tool] = [tool for feature, wanted in on.items() if wanted for tool in builtins.of_feature(feature)]
+        return [*tools, self.client_tools.tool] if self.client_tools else tools
+
+    @cached_property
+    def _tools(self) -> dict[str, Tool]:
+        found: dict[str, Tool] = {}
+        for tool in (*(tool for _, tool in self.listed), *self.implied):
+            found.setdefault(tool.name, tool.completed() if isinstance(tool, builtins.BuiltinTool) else tool)
+        return found
+
+    @property
+    def all_tools(self) -> list[Tool]:
+        return list(self._tools.values())
+
+    @property
+    def offered(self) -> list[Tool]:
+        """Those that a model may call: always, or while their scope is on."""
+        return [tool for tool in self.all_tools if not tool.hidden]
+
+    def tool(self, name: str | None) -> Tool | None:
+        return self._tools.get(name or "")
+
+    def scope_of(self, tool: str | None) -> str | None:
+        return next((scope.name for scope in self.scopes for own in scope.tools if own.name == tool), None)
+
+    def has(self, feature: builtins.Feature) -> bool:
+        return any(isinstance(tool, builtins.BuiltinTool) and tool.feature == feature for tool in self.all_tools)
 
     def document(self) -> dict[str, Any]:
         """The stored form. Defaults are left out, so a release that adds a field changes no fingerprint."""

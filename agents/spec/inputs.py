@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from tenants import jsontext
-from tenants.validation import Document
+from tenants.validation import Document, Name
 
 MAX_OBJECT_BYTES = 16 * 1024
 
@@ -33,3 +33,17 @@ Input = Annotated[
     tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
 ]
 Bounded = Annotated[dict[str, Any], AfterValidator(_bounded)]
+
+
+class BroughtTool(Document):
+    name: Name
+    description: str = Field("", max_length=10_000)
+    input_schema: Bounded = {"type": "object", "properties": {}}
+
+
+class Brought(Document):
+    """For one run, where its capsule allows it."""
+
+    client_tools: tuple[BroughtTool, ...] = Field((), max_length=64, description="Tools that you will carry out.")
+    scope_context: str = Field("", max_length=100_000, description="Text for the model, which is no part of history.")
+    scope_position: Literal["system", "user"] = Field("system", description="After the system prompt, or the input.")

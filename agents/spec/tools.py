@@ -12,6 +12,7 @@ from tenants.validation import Document, Label, Name, Number, Whole
 
 ToolPermission = Literal["read", "network", "write", "filesystem", "code-execution", "shell", "external-side-effect"]
 WRITE_CLASS = frozenset({"write", "filesystem", "code-execution", "shell", "external-side-effect"})
+Permissions = Annotated[tuple[ToolPermission, ...], AfterValidator(lambda given: tuple(sorted(set(given))))]
 Risk = Literal["low", "medium", "high", "critical"]
 Recovery = Literal["retry", "probe", "hold"]
 Method = Annotated[
@@ -19,12 +20,18 @@ Method = Annotated[
     BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
 ]
 Purpose = Literal["dry_run", "probe"]
-StatusMeaning = Literal["succeeded", "failed", "retry", "unknown"]
+StatusMeaning = Literal["succeeded", "failed", "retry", "unknown", "asks"]
+
+WEEK = 7 * 86400
 
 SECRET_REFERENCE = re.compile(r"\$\{secrets\.([A-Za-z0-9][A-Za-z0-9_-]*)\}")
+CONTEXT_REFERENCE = re.compile(r"\$\{context\.([\w-]+(?:\.[\w-]+)*)\}")
 KEY_REFERENCE = "${idempotency_key}"
+ANSWERS = "answers"
+"""The field in which a tool that asked gets the answers so far."""
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 
+ContextPath = Annotated[str, StringConstraints(pattern=r"^[\w-]+(\.[\w-]+)*$", max_length=255)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True), StringConstraints(strip_whitespace=True)]
 
@@ -63,11 +70,16 @@ class Tool(Document):
     """What the gate needs to know of any tool."""
 
     name: Name
+    kind: str
     description: str = ""
     input_schema: dict[str, Any] = Field(
         {"type": "object", "properties": {}}, description="JSON Schema (2020-12) of the arguments."
     )
-    permissions: Annotated[tuple[ToolPermission, ...], AfterValidator(lambda given: tuple(sorted(set(given))))] = ()
+    fixed: dict[str, Any] = Field({}, description="Values sent with every call, which the model cannot change.")
+    from_context: dict[str, ContextPath] = Field(
+        {}, description="Arguments that are copied from the run's context, by path. The model is not asked for them."
+    )
+    permissions: Permissions = ()
     risk: Risk = "low"
     summary: str = Field("", description="The call as a sentence for approvers; `{name}` stands for an argument.")
     labels: tuple[Name, ...] = Field((), max_length=32, description="For rules to match on.")
@@ -85,13 +97,40 @@ class Tool(Document):
     def writes(self) -> bool:
         return not WRITE_CLASS.isdisjoint(self.permissions)
 
+    @property
+    def only_reads(self) -> bool:
+        return self.permissions == ("read",)
+
+    @property
+    def recovers_by(self) -> Recovery:
+        return "retry" if self.only_reads else "hold"
+
+    @property
+    def offered_schema(self) -> dict[str, Any]:
+        """The arguments that the model is asked for."""
+        schema = dict(self.input_schema)
+        if self.from_context and "properties" in schema:
+            schema["properties"] = {k: v for k, v in schema["properties"].items() if k not in self.from_context}
+        if self.from_context and "required" in schema:
+            schema["required"] = [name for name in schema["required"] if name not in self.from_context]
+        return schema
+
+    def sentence(self, arguments: dict[str, Any]) -> str:
+        return summaries.render(self.summary, self.fixed | arguments) if self.summary else f"Call {self.name}"
+
+
+class ClientTool(Tool):
+    """The caller of the run carries it out, once it has passed the gate."""
+
+    kind: Literal["client"]
+    timeout_seconds: Number = Field(WEEK, gt=0, le=90 * 86400, description="How long the run waits for the result.")
+
 
 class HttpTool(Tool):
     kind: Literal["http"]
     method: Method = "GET"
     url: str = Field(max_length=4096, description="`{name}` in the path is filled from that argument.")
     headers: dict[HeaderName, HeaderValue] = {}
-    fixed: dict[str, Any] = Field({}, description="Values sent with every call, which the model cannot change.")
     encoding: Literal["json", "form"] = "json"
     recovery: Recovery | None = Field(None, description="What follows an unknown outcome. Reads retry; others hold.")
     idempotency_window: Number = Field(86400, gt=0, description="Seconds for which the target remembers a key.")
@@ -105,12 +144,9 @@ class HttpTool(Tool):
     @model_validator(mode="after")
     def _forget_default_recovery(self) -> Self:
         # The default depends on other fields; written out, it must not change the fingerprint.
-        if self.recovery == self._default_recovery:
+        if self.recovery == super().recovers_by:
             object.__setattr__(self, "recovery", None)
         return self
-
-    def sentence(self, arguments: dict[str, Any]) -> str:
-        return summaries.render(self.summary, self.fixed | arguments) if self.summary else f"Call {self.name}"
 
     def aside(self, purpose: Purpose) -> "HttpTool":
         """The tool's dry run or probe, as a tool of its own."""
@@ -122,15 +158,11 @@ class HttpTool(Tool):
 
     @property
     def only_reads(self) -> bool:
-        return self.permissions == ("read",) and self.method in ("GET", "HEAD")
-
-    @property
-    def _default_recovery(self) -> Recovery:
-        return "retry" if self.only_reads else "hold"
+        return super().only_reads and self.method in ("GET", "HEAD")
 
     @property
     def recovers_by(self) -> Recovery:
-        return self.recovery or self._default_recovery
+        return self.recovery or super().recovers_by
 
     @property
     def has_body(self) -> bool:
@@ -143,6 +175,11 @@ class HttpTool(Tool):
     @property
     def own_query(self) -> list[tuple[str, str]]:
         return parse_qsl(urlsplit(self.url).query, keep_blank_values=True)
+
+    @property
+    def context_headers(self) -> list[tuple[str, str]]:
+        """Each header that is filled from the run's context, with the path."""
+        return [(name, path) for name, value in self.headers.items() for path in CONTEXT_REFERENCE.findall(value)]
 
     @property
     def secrets(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Making an HTTP tool's call, and saying honestly what is known of its effect."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
@@ -8,8 +9,9 @@ from typing import Any
 
 import httpx2
 
+from agents.engine.policy import argument_at
 from agents.engine.results import ToolResult
-from agents.engine.steps import Send
+from agents.engine.steps import Context, Send
 from agents.spec.tools import HttpTool, StatusMeaning
 from agents.tools import http_request
 from tenants import jsontext, outbound, vault
@@ -19,19 +21,29 @@ from tenants.scrubbing import Scrubber
 
 ToolCall = Callable[[float], Awaitable[ToolResult]]
 
+_CREDENTIAL = re.compile("auth|token|key|secret|cookie|session", re.IGNORECASE)
+
 
 class _TooLate(Exception):
     pass
 
 
-def prepare(tenant: Tenant, capsule: str, send: Send, may_send: Callable[[], bool]) -> ToolCall | ToolResult:
+def prepare(
+    tenant: Tenant, context: Context, tool: HttpTool, send: Send, may_send: Callable[[], bool]
+) -> ToolCall | ToolResult:
     """A function to call with the seconds allowed, or the outcome when nothing can be sent."""
     try:
-        secrets = {name: vault.reveal(name, send.tool.url, capsule) for name in send.tool.secrets}
+        secrets = {name: vault.reveal(name, tool.url, context.capsule.name) for name in tool.secrets}
     except vault.SecretUnavailable as error:
         return ToolResult("failed", str(error), "secret_unavailable")
-    request = http_request.build(send, secrets)
-    return partial(_send, tenant, send.tool, request, Scrubber(secrets.values()), may_send)
+    values, private = {}, list(secrets.values())
+    for header, path in tool.context_headers:
+        if (value := argument_at(context.standing.run_context, path)) is None:
+            return ToolResult("failed", f"The header {header} needs '{path}' in the run's context.", "context_missing")
+        values[path] = jsontext.as_text(value)
+        private += [values[path]] if _CREDENTIAL.search(header) else []
+    request = http_request.build(tool, send, secrets, values)
+    return partial(_send, tenant, tool, request, Scrubber(private), may_send)
 
 
 async def _send(

@@ -6,28 +6,35 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from agents.engine.steps import Send
-from agents.spec.tools import KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE
+from agents.spec.tools import ANSWERS, CONTEXT_REFERENCE, KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool
 from tenants import jsontext
 
 _URL_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
+_HEADER_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{CONTEXT_REFERENCE.pattern}")
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
-def build(send: Send, secrets: dict[str, str]) -> dict[str, Any]:
-    """The keyword arguments of `build_request`."""
-    tool, arguments = send.tool, send.arguments
+def build(tool: HttpTool, send: Send, secrets: dict[str, str], context: dict[str, str]) -> dict[str, Any]:
+    """The keyword arguments of `build_request`. `context` holds the values that headers name, by path."""
+    arguments, key = send.arguments, send.call.key
+
+    def header(template: str) -> str:
+        """In one pass, so that a caller's value cannot name a secret."""
+        keyed = template.replace(KEY_REFERENCE, key)
+        return _HEADER_SLOT.sub(lambda slot: secrets[slot[1]] if slot[1] else context[slot[2]], keyed)
 
     def filled(template: str) -> str:
-        return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template.replace(KEY_REFERENCE, send.call.id))
+        return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template.replace(KEY_REFERENCE, key))
 
     def url_part(slot: re.Match[str]) -> str:
         if slot[1]:
             return quote(secrets[slot[1]], safe=":/")
         return quote(jsontext.as_text(arguments[slot[2]]), safe="")
 
-    url = _URL_SLOT.sub(url_part, tool.url.replace(KEY_REFERENCE, send.call.id))
+    url = _URL_SLOT.sub(url_part, tool.url.replace(KEY_REFERENCE, key))
     values = {name: value for name, value in arguments.items() if name not in tool.path_arguments}
     values |= jsontext.map_text(tool.fixed, filled)
+    values |= {ANSWERS: list(send.call.answers)} if send.call.answers and send.idempotency_key == key else {}
     headers = {"idempotency-key": send.idempotency_key}
     content = None
     if tool.has_body:
@@ -35,7 +42,7 @@ def build(send: Send, secrets: dict[str, str]) -> dict[str, Any]:
         content = jsontext.dumps(values) if tool.encoding == "json" else urlencode(list(_fields(values, lists=True)))
     elif query := urlencode(list(_fields(values, lists=tool.encoding == "form"))):
         url += ("&" if "?" in url else "?") + query
-    headers |= {name.lower(): filled(value) for name, value in tool.headers.items()}
+    headers |= {name.lower(): header(value) for name, value in tool.headers.items()}
     encoded = {name: value.encode() for name, value in headers.items()}
     return {"method": tool.method, "url": url, "headers": encoded, "content": content}
 

@@ -21,6 +21,11 @@ class Published(BaseModel):
     warnings: list[str] = Field(description="What is allowed, and will probably not do what you want.")
 
 
+class SkillRecord(BaseModel):
+    name: str
+    description: str
+
+
 class Activate(Document):
     version: Whole = Field(ge=1, lt=2**31)
 
@@ -69,6 +74,14 @@ class OneVersion(TenantView):
     def get(self, name: str, number: int) -> VersionDetail:
         """Read one version of a capsule."""
         return versions.detail(name, number, by=self.by)
+
+
+class CapsuleSkills(TenantView):
+    @operation("capsules_skills", {200: page_of(SkillRecord)})
+    def get(self, name: str) -> Page:
+        """List the skills of a capsule's active version."""
+        spec = versions.spec_of(versions.chosen_version(versions.get_capsule(name, by=self.by), None).id)
+        return Page(results=[SkillRecord(name=s.name, description=s.description) for s in spec.skills], next=None)
 
 
 class CapsuleActivate(TenantView):

@@ -2,24 +2,28 @@
 
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
+from typing import TypeVar
 
 from asgiref.sync import async_to_sync
 from channels.db import database_sync_to_async
 from django.http import StreamingHttpResponse
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework.request import Request
 
 from agents import live
 from agents.engine.state import FINAL, NEEDS_A_PERSON
 from agents.models import Run
-from agents.runs import access, records
-from agents.runs.records import EventRecord
-from tenants.errors import Problem
-from tenants.principals import Principal
-from tenants.scope import current_tenant_id, tenant_scope
+from agents.streams.frames import OPEN, WAITING, Stream
+from tenants.errors import Fault, Invalid
+from tenants.validation import Document, validate
 
 # How long a reader trusts the signals before it looks for itself.
 WAIT_POLL_SECONDS = 2
-STREAM_POLL_SECONDS = 10
-STREAM_BATCH = 100
+
+LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", str, "header", description="Resumes a stream after this `id`.")
+
+Query = TypeVar("Query", bound=Document)
 
 
 def wait_for_rest(run_id: str, seconds: float) -> None:
@@ -38,35 +42,29 @@ async def _wait(topic: str, check: Callable[[], bool], until: float) -> None:
             await subscription.wait(min(left, WAIT_POLL_SECONDS))
 
 
-def event_stream(run_id: str, after: int, authenticate: Callable[[], Principal]) -> StreamingHttpResponse:
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(
-        _stream(run_id, current_tenant_id(), after, authenticate), "text/event-stream", headers=headers
-    )
+def wants_stream(request: Request) -> bool:
+    return "text/event-stream" in request.headers.get("Accept", "")
 
 
-async def _stream(run_id: str, tenant_id: str, after: int, authenticate: Callable[[], Principal]) -> AsyncIterator[str]:
-    async with live.subscribe(run_id, live.rights_topic(tenant_id)) as subscription:
-        yield ": open\n\n"
-        while True:
-            events, finished = await _catch_up(run_id, after, authenticate)
-            for event in events:
-                yield f"id: {event.seq}\nevent: {event.kind}\ndata: {event.model_dump_json()}\n\n"
-                after = event.seq
-            if finished:
-                return
-            if len(events) < STREAM_BATCH and not await subscription.wait(STREAM_POLL_SECONDS):
-                yield ": waiting\n\n"
-
-
-@database_sync_to_async
-def _catch_up(run_id: str, after: int, authenticate: Callable[[], Principal]) -> tuple[list[EventRecord], bool]:
-    """The key is checked at every read, so revoking it ends the stream."""
+def resumed(query: Query, request: Request) -> Query:
+    """`Last-Event-ID` takes the place of `after`."""
+    if not (last := request.headers.get("Last-Event-ID")):
+        return query
     try:
-        by = authenticate()
-        with tenant_scope(by.tenant.id):
-            run = access.get_run(run_id, by=by)
-            events = records.events(run, after=after, limit=STREAM_BATCH, by=by)
-    except Problem:
-        return [], True
-    return events, run.status in FINAL and len(events) < STREAM_BATCH
+        return validate(type(query), query.model_dump() | {"after": last})
+    except Invalid:
+        raise Invalid(Fault("/Last-Event-ID", "Give the `id` of the last event that you received.")) from None
+
+
+def event_stream(frames: Stream) -> StreamingHttpResponse:
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingHttpResponse(_encoded(frames), "text/event-stream", headers=headers)
+
+
+async def _encoded(frames: Stream) -> AsyncIterator[str]:
+    async with aclosing(frames):
+        async for frame in frames:
+            if frame in (OPEN, WAITING):
+                yield f": {frame.event}\n\n"
+            else:
+                yield f"id: {frame.id}\n" * bool(frame.id) + f"event: {frame.event}\ndata: {frame.data}\n\n"

@@ -1,4 +1,5 @@
 from functools import partial
+from typing import Literal
 
 from django.http import HttpResponse, HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter
@@ -7,19 +8,20 @@ from pydantic import Field
 from agents.engine.calls import CallState
 from agents.engine.state import RunStatus
 from agents.models import TEST_KINDS, Run
-from agents.runs import access, records, starting, steering, undoing
+from agents.runs import access, answering, records, starting, steering, undoing
 from agents.runs.records import CallRecord, EventRecord, RunRecord
+from agents.streams import summaries
+from agents.streams.asking import OfRun, OfSummaries
 from controlplane.api import following
 from controlplane.api.base import END_USER, TenantView, operation, respond
+from controlplane.api.following import LAST_EVENT_ID
 from controlplane.api.paging import LimitQuery, Page, PageQuery, next_url, page, page_of
-from tenants.errors import Fault, Invalid
 from tenants.principals import Principal
 from tenants.validation import Document, Whole
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key", str, "header", description="The same key and body give the same run."
 )
-LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", int, "header", description="Resumes a stream after this `seq`.")
 
 
 class WaitQuery(Document):
@@ -31,16 +33,22 @@ class RunsQuery(PageQuery):
     kind: str | None = Field(None, description="The runs of evaluations, `trial` and `judge`, are listed only by this.")
     capsule: str | None = None
     user: str | None = None
+    thread: str | None = None
 
 
 class CallsQuery(PageQuery):
     state: CallState | None = Field(None, description="`unknown` gives the queue of calls that need reconciling.")
     capsule: str | None = None
     tool: str | None = None
+    waiting_for: Literal["answer", "result"] | None = Field(None, description="Open questions, or clients' calls.")
 
 
-class EventsQuery(LimitQuery):
-    after: int = Field(0, ge=0, description="Only entries with a higher `seq`.")
+class EventsQuery(LimitQuery, OfRun):
+    pass
+
+
+class SummariesQuery(PageQuery, OfSummaries):
+    pass
 
 
 class Cancel(Document):
@@ -51,7 +59,7 @@ class Runs(TenantView):
     @operation("runs_list", {200: page_of(RunRecord)}, headers=[END_USER])
     def get(self, query: RunsQuery) -> Page:
         """List runs, newest first."""
-        filters = query.filters(status="status", capsule__name="capsule", user="user", kind="kind")
+        filters = query.filters(status="status", capsule__name="capsule", user="user", kind="kind", thread="thread")
         rows = access.visible_runs(by=self.by).filter(**filters).exclude(kind__in=() if query.kind else TEST_KINDS)
         return page(self.request, query, rows, partial(records.runs, by=self.by))
 
@@ -100,18 +108,14 @@ class RunEvents(TenantView):
 
         With `Accept: text/event-stream` the answer is a stream, which closes when the run ends.
         """
+        if following.wants_stream(self.request):
+            return following.event_stream(
+                following.resumed(query, self.request).stream(run, self.by, self.authenticate)
+            )
         found = access.get_run(run, by=self.by)
-        if "text/event-stream" in self.request.headers.get("Accept", ""):
-            return following.event_stream(run, self._last_event_id() or query.after, self.authenticate)
         events = records.events(found, after=query.after, limit=query.limit, by=self.by)
         more = events and events[-1].seq < found.last_seq
         return Page(results=events, next=next_url(self.request, after=events[-1].seq) if more else None)
-
-    def _last_event_id(self) -> int:
-        given = self.request.headers.get("Last-Event-ID") or "0"
-        if not given.isdecimal() or len(given) > 10:
-            raise Invalid(Fault("/Last-Event-ID", "Give the `seq` of the last entry that you received."))
-        return int(given)
 
 
 class RunCalls(TenantView):
@@ -130,6 +134,14 @@ class CallReconcile(TenantView):
         return records.calls(access.visible_calls(by=self.by).filter(id=call), by=self.by)[0]
 
 
+class CallInput(TenantView):
+    @operation("runs_give_input", {200: CallRecord}, headers=[END_USER])
+    def post(self, run: str, call: str, body: answering.Input) -> CallRecord:
+        """Answer a call's question, or give a client tool's result."""
+        answering.give(run, call, body, by=self.by)
+        return records.calls(access.visible_calls(by=self.by).filter(id=call), by=self.by)[0]
+
+
 class CallUndo(TenantView):
     @operation("runs_undo", {201: RunRecord}, headers=[END_USER])
     def post(self, run: str, call: str, body: undoing.Undo, query: WaitQuery) -> HttpResponse:
@@ -141,9 +153,23 @@ class Calls(TenantView):
     @operation("calls_list", {200: page_of(CallRecord)}, headers=[END_USER])
     def get(self, query: CallsQuery) -> Page:
         """List the calls of all runs, newest first."""
-        filters = query.filters(state="state", run__capsule__name="capsule", tool="tool")
+        filters = query.filters(state="state", run__capsule__name="capsule", tool="tool", waiting_for="waiting_for")
         rows = access.visible_calls(by=self.by).filter(**filters).exclude(run__kind__in=TEST_KINDS)
         return page(self.request, query, rows, partial(records.calls, by=self.by))
+
+
+class Summaries(TenantView):
+    @operation(
+        "runs_summaries",
+        {200: page_of(summaries.RunSummary), (200, "text/event-stream"): str},
+        headers=[LAST_EVENT_ID, END_USER],
+    )
+    def get(self, query: SummariesQuery) -> Page | HttpResponseBase:
+        """List or stream runs' status, usage and budget, with no content."""
+        if following.wants_stream(self.request):
+            return following.event_stream(following.resumed(query, self.request).stream(self.by, self.authenticate))
+        rows = summaries.visible(query.capsule, by=self.by)
+        return page(self.request, query, rows, partial(summaries.describe, by=self.by))
 
 
 def _started(run: Run, created: bool, query: WaitQuery, by: Principal) -> HttpResponse:

@@ -1,6 +1,5 @@
 """The list of capsules, a new one from a template, and one capsule's overview."""
 
-import hashlib
 import json
 import secrets
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from agents.runs import access, records, starting
 from agents.spec import yamltext
 from frontend import forms
 from frontend.capsules.page import CapsulePage
-from frontend.forms import Form, Values
+from frontend.forms import Form, Values, once_for
 from frontend.pages import Done, TenantPage
 from tenants.errors import Fault, Invalid
 from tenants.models import Connection
@@ -76,12 +75,8 @@ class StartForm(Form):
     input = forms.Text("Message", required=True, rows=4)
     user = forms.Line("End user", "Who the run is for, if anyone.")
     title = forms.Line("Title")
+    context = forms.Json("Context", "JSON that fits the capsule's context schema.", rows=2)
     once = forms.Hidden()
-
-
-def once_for(values: Values) -> str:
-    """An idempotency key, so that a form which is sent twice starts one run."""
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest() if values.get("once") else ""
 
 
 class Overview(CapsulePage):
@@ -91,15 +86,19 @@ class Overview(CapsulePage):
         runs = access.visible_runs(by=self.by).filter(capsule=self.capsule).exclude(kind__in=TEST_KINDS)
         return super().context() | {
             "spec": self.spec if self.here.may(Permission.PUBLISH) else None,
+            "skills": self.spec.skills,
             "runs": records.runs(runs.order_by("-id")[:RECENT], by=self.by),
         }
 
     def forms(self) -> Iterator[Form]:
         if self.here.may(Permission.START_RUNS) and self.spec.model:
-            yield self.form(StartForm, "start", {"once": secrets.token_hex(16)})
+            form = self.form(StartForm, "start", {"once": secrets.token_hex(16)})
+            if self.spec.context_schema is None:
+                del form.fields["context"]
+            yield form
 
     def do_start(self, values: Values) -> Done:
-        given = {name: values.get(name) for name in ("input", "user", "title")}
+        given = {name: values.get(name) for name in ("input", "user", "title", "context")}
         fixed = {"capsule": self.capsule.name, "version": self.version.number, "source": "dashboard"}
         run, _ = starting.start_run(
             validate(starting.NewRun, given | fixed), idempotency_key=once_for(values), by=self.by

@@ -60,7 +60,11 @@ class CapsulePage(TenantPage):
         return versions.spec_of(self.version.id)
 
     def context(self) -> Values:
-        pages = {"Overview": "capsule"} | (_TABS if self.here.may(Permission.PUBLISH) else {})
+        pages, may = {"Overview": "capsule"}, self.here.may
+        pages |= {"Playground": "playground"} if may(Permission.START_RUNS) and self.spec.model else {}
+        pages |= _TABS if may(Permission.PUBLISH) else {}
+        pages |= {"Memory": "capsule-memory"} if may(Permission.READ_RUNS) and self.spec.has("memory") else {}
+        pages |= {"State": "capsule-state"} if may(Permission.PUBLISH) and self.spec.has("state") else {}
         return {
             "capsule": self.capsule,
             "version": self.version,

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from agents.runs import starting
-from agents.spec.tools import PLACEHOLDER, Risk
+from agents.spec.tools import PLACEHOLDER, Risk, Tool
 from frontend import forms
-from frontend.capsules.browsing import once_for
 from frontend.capsules.page import AuthorsPage
-from frontend.forms import Form, Values
+from frontend.forms import Form, Values, once_for
 from frontend.pages import Done
 from tenants.errors import Fault, Invalid, suggestion
 from tenants.validation import validate
@@ -42,6 +41,8 @@ class ToolForm(Form):
 
 class TryForm(Form):
     arguments = forms.Json("Arguments", "This is a real call. Policy, budgets and approvals apply.", rows=4)
+    user = forms.Line("End user")
+    context = forms.Json("Context", rows=2)
     tool = forms.Hidden()
     once = forms.Hidden()
 
@@ -49,15 +50,19 @@ class TryForm(Form):
 class Tools(AuthorsPage):
     template = "capsule_tools"
 
+    @property
+    def tools(self) -> list[Tool]:
+        return [self.spec.tool(tool.name) or tool for tool in self.spec.tools]
+
     def context(self) -> Values:
-        return super().context() | {"tools": [(tool, f"try-{tool.name}") for tool in self.spec.tools]}
+        return super().context() | {"tools": [(tool, f"try-{tool.name}") for tool in self.tools]}
 
     def forms(self) -> Iterator[Form]:
         adding = self.form(ToolForm, "add")
         adding.places = {f"/tools/{len(self.spec.tools)}/{name}": name for name in adding.fields}
         yield adding
-        for tool in self.spec.tools:
-            declared = tool.input_schema.get("properties", {}).items()
+        for tool in self.tools:
+            declared = tool.offered_schema.get("properties", {}).items()
             example = {n: _EXAMPLES.get(str(s.get("type"))) if isinstance(s, dict) else None for n, s in declared}
             initial = {"arguments": json.dumps(example, indent=2), "tool": tool.name, "once": secrets.token_hex(16)}
             yield self.form(TryForm, f"try-{tool.name}", initial)
@@ -80,7 +85,8 @@ class Tools(AuthorsPage):
         return self.publish(document | {"tools": [t for t in document.get("tools", ()) if t["name"] != values["tool"]]})
 
     def do_try(self, values: Values) -> Done:
-        given = {"arguments": values.get("arguments"), "version": self.version.number, "source": "dashboard"}
+        given = {name: values.get(name) for name in ("arguments", "user", "context")}
+        given |= {"version": self.version.number, "source": "dashboard"}
         request, tool = validate(starting.DirectRun, given), values.get("tool", "")
         run, _ = starting.start_direct(self.capsule.name, tool, request, idempotency_key=once_for(values), by=self.by)
         return self.go(self.url("run", run.id))

@@ -82,7 +82,7 @@ class Explain(TenantPage):
         readable = rights.reach(self.by).where("id", Permission.PUBLISH, Permission.AUDIT)
         active = versions.visible_capsules(by=self.by).filter(readable).exclude(active=None)
         specs = versions.specs_of(active.values_list("active", flat=True)).values()
-        if tools := sorted(f"{spec.name} / {tool.name}" for spec in specs for tool in spec.tools):
+        if tools := sorted(f"{spec.name} / {tool.name}" for spec in specs for tool in spec.all_tools):
             yield self.form(ExplainForm, "explain", tool=tools)
 
     def do_explain(self, values: Values) -> Done:

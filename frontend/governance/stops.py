@@ -28,7 +28,7 @@ class Stops(TenantPage):
         scopes = [("/", "Everything in this tenant")]
         for spec in sorted(versions.active_specs(), key=lambda spec: spec.name):
             scopes.append((f"{spec.name}/", f"The capsule {spec.name}"))
-            scopes += [(f"{spec.name}/{tool.name}", f"The tool {tool.name} of {spec.name}") for tool in spec.tools]
+            scopes += [(f"{spec.name}/{tool.name}", f"The tool {tool.name} of {spec.name}") for tool in spec.all_tools]
         yield self.form(StopForm, "stop", scope=scopes)
 
     def do_stop(self, values: Values) -> Done:

@@ -23,6 +23,8 @@ _SENTENCES = {
     "approval.decided": ("{who} {decided} {tool}, which settled it.", "note"),
     "approval.expired": ("Nobody decided in time.", None),
     "tool.started": ("{tool} was called, under the key {idempotency_key}.", None),
+    "input.requested": ("{tool} waited for its {wants}.", "question"),
+    "input.answered": ("{who} answered.", "answer"),
     "tool.completed": ("{tool} completed.", "output"),
     "tool.failed": ("{tool} failed.", "output"),
     "tool.denied": ("{tool} was denied ({code}).", "output"),
@@ -33,7 +35,8 @@ _SENTENCES = {
     "run.failed": ("The run failed ({code}).", "detail"),
     "run.erased": ("{who} erased the run's content.", None),
 }
-_ROUTINE = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
+_ROUTINE: tuple[str, ...] = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
+_ROUTINE += ("instructions.rendered", "history.attached", "history.compaction_started")
 
 
 @dataclass(frozen=True)

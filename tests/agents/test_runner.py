@@ -4,7 +4,7 @@ from agents.engine.loop import MAX_RECOVERIES
 from agents.engine.state import State
 from agents.models import Run
 from agents.runner import driving, leases
-from agents.runs.journal import fold
+from agents.runs.logs import fold
 from tenants.database import database_now
 from tests.support.client import ALLOW_ALL, asks, get_order, refund
 

@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import pytest
@@ -6,7 +7,7 @@ from django_scopes import ScopeError
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from frontend.consumers import socket_urls
+from controlplane.api.sockets import socket_urls
 from tenants.models import TenantOwned
 from tenants.scope import tenant_scope
 from tests.support.client import ALLOW_ALL, Api, asks, at_once, refund
@@ -40,18 +41,22 @@ def test_only_these_routes_are_outside_a_tenant():
 
 @pytest.mark.parametrize("pattern", SOCKETS)
 def test_every_socket_refuses_another_tenants_key_and_ids(api, new_tenant, waiting, pattern):
+    thread = api.post("threads", {"capsule": "refunds"})
+
     def open_socket(slug, headers):
-        path = pattern.replace("<slug:slug>", slug).replace("<slug:run_id>", waiting["id"])
+        path = pattern.replace("<slug:run_id>", waiting["id"]).replace("<slug:thread_id>", thread["id"])
+        path = path.replace("<slug:slug>", slug)
         return connect(f"{api.url.replace('http', 'ws')}/{path}", additional_headers=headers, proxy=None)
 
     outsider = new_tenant()
-    attempts = [(api.slug, outsider.headers), (api.slug, {"Origin": api.url}), (api.slug, api.limited_to("u").headers)]
-    attempts += [(outsider.slug, outsider.headers)] if "run_id" in pattern else []
+    attempts = [(api.slug, outsider.headers), (api.slug, {"Origin": api.url})]
+    attempts += [] if "summaries" in pattern else [(api.slug, api.limited_to("u").headers)]
+    attempts += [(outsider.slug, outsider.headers)] if "_id" in pattern else []
     for attempt in attempts:
         with pytest.raises(InvalidStatus, match="403"), open_socket(*attempt):
             pass
     with open_socket(api.slug, api.headers) as socket:
-        assert socket.recv(30) == '{"type":"changed"}'
+        assert json.loads(socket.recv(30))["type"] in ("changed", "open")
 
 
 def test_two_tenants_with_the_same_names_share_nothing(new_tenant, target):

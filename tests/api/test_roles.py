@@ -21,6 +21,14 @@ ALLOWED = {
     **dict.fromkeys(["approvals_decide", "approvals_make_token", "runs_reconcile"], "approver"),
     **dict.fromkeys(["runs_start", "runs_start_direct"], "developer caller"),
     **dict.fromkeys(["runs_undo", "capsules_grants"], "developer"),
+    **dict.fromkeys(["capsules_skills", "runs_summaries", "threads_list", "artifacts_list"], f"{READERS} caller"),
+    **dict.fromkeys(["threads_read", "threads_events"], READERS),
+    **{f"threads_{name}": "developer" for name in ("change", "messages", "clear", "archive", "restore")},
+    **{f"artifacts_{name}": "developer" for name in ("read", "versions", "download")},
+    **{f"memories_{name}": "developer caller" for name in ("list", "read", "save", "search", "forget")},
+    **{f"state_{name}": "developer" for name in ("list", "read", "set", "delete")},
+    "threads_create": "developer caller",
+    "runs_give_input": "developer",
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),
     **dict.fromkeys(["budgets_list", "usage_report", "groups_list"], "developer auditor"),
@@ -87,7 +95,9 @@ def test_a_caller_has_only_its_own_runs(api, waiting):
 def test_a_request_limited_to_an_end_user_finds_nothing_of_anothers(api, target):
     things = furnish(api, target)
     limited = api.limited_to("zoë")
-    for route in (route for route in TENANT_ROUTES if {"run", "approval"} & {*route.parameters}):
+    for route in (
+        route for route in TENANT_ROUTES if {"run", "approval", "thread", "artifact", "memory"} & {*route.parameters}
+    ):
         assert route.send(limited, things).status_code == 404
     run = limited.start()
     assert run["user"] == "zoë"

@@ -5,6 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from agents.streams import entries
 from controlplane.api import following
 from frontend import consumers
 from tests.support.client import asks, get_order, http
@@ -12,7 +13,7 @@ from tests.support.client import asks, get_order, http
 
 @pytest.fixture(autouse=True)
 def only_signals_wake_readers(monkeypatch):
-    monkeypatch.setattr(following, "STREAM_POLL_SECONDS", 3600)
+    monkeypatch.setattr(entries, "POLL_SECONDS", 3600)
     monkeypatch.setattr(following, "WAIT_POLL_SECONDS", 3600)
     monkeypatch.setattr(consumers, "POLL_SECONDS", 3600)
 
@@ -46,8 +47,8 @@ def test_a_client_that_reconnects_anywhere_gets_each_entry_once(api, target):
     api.deploy(target, *[asks(get_order())] * 40, limits={"max_steps": 50})
     run = api.start()
     stored = api.events(run)
-    assert len(stored) > 2 * following.STREAM_BATCH
-    for last in (0, 1, following.STREAM_BATCH, len(stored) - following.STREAM_BATCH, len(stored) - 1, len(stored)):
+    assert len(stored) > 2 * entries.BATCH
+    for last in (0, 1, entries.BATCH, len(stored) - entries.BATCH, len(stored) - 1, len(stored)):
         with stream(api, run, **{"Last-Event-ID": str(last)}) as live:
             assert list(live) == stored[last:]
     page = api.get(f"runs/{run['id']}/events?after=3&limit=2")

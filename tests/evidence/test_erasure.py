@@ -37,6 +37,7 @@ def test_a_marker_is_gone_from_the_whole_database_and_every_proof_holds(api, tar
     api.post("budgets", cap | {"per": "user", "group_by": "order_id"})
     texts = dict.fromkeys(["input", "user", "title", "source"], marker)
     body = {"capsule": "refunds", **texts, "metadata": {marker: 1}, "callback_url": f"{receiver.url}/{marker}"}
+    body |= {"thread": api.thread(user=marker)["id"]} if scope == "thread" else {}
     run = api.post("runs?wait=60", body, headers={"Idempotency-Key": marker})
     api.decide(api.approval(run), note=marker, arguments={"order_id": marker, "amount": 40})
     before, call = api.settle(run), api.calls(run)[0]
@@ -51,9 +52,7 @@ def test_a_marker_is_gone_from_the_whole_database_and_every_proof_holds(api, tar
         eventually(lambda: retention.sweep() or len(erased(api)) == 2)
         eventually(lambda: not database_holds(marker))
     else:
-        with api.scope():
-            Run.objects.filter(id=run["id"]).update(thread="thread_1")
-        assert erase(api, **{scope: {"run": run["id"], "thread": "thread_1", "user": marker}[scope]})["runs"] == 3
+        assert erase(api, **{scope: {"run": run["id"], "thread": run["thread"], "user": marker}[scope]})["runs"] == 3
 
     assert not database_holds(marker)
     after = api.get(f"runs/{run['id']}")

@@ -22,16 +22,16 @@ from tests.support.furnished import every_page
 
 pytestmark = pytest.mark.embedded
 
-EVERYONE = "overview inbox runs capsules capsule"
-READERS = f"{EVERYONE} approval run run-entries run-compare keys"
+EVERYONE = "overview inbox runs threads artifacts capsules capsule"
+READERS = f"{EVERYONE} approval run run-entries run-compare thread keys"
 GOVERNANCE = "policy explain budgets groups"
 AUTHORING = " ".join(name for name in TENANT_PAGES if name.startswith(("capsule-", "suite", "evaluation")))
 PAGES = {
-    "caller": EVERYONE,
+    "caller": f"{EVERYONE} playground",
     "viewer": READERS,
     "approver": READERS,
     "auditor": f"{READERS} {GOVERNANCE} ledger entry export erasure",
-    "developer": f"{READERS} {GOVERNANCE} {AUTHORING} secrets connections",
+    "developer": f"{READERS} {GOVERNANCE} {AUTHORING} playground artifact secrets connections",
 }
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from agents.evidence.effects import as_text
 from ledger import exporting
 from tenants.masking import mask
+from tenants.spreadsheets import as_text
 from tests.support.client import ALLOW_ALL, asks, get_order, refund
 from tests.support.evidence import lines_of, verify
 from tests.support.target import Answer

@@ -153,3 +153,30 @@ def test_after_a_kill_a_budget_still_holds_the_amount_and_a_probe_says_no_only_p
     installation.crash_worker()
     assert api.until_seen(run, "tool.aside_finished")[0]["data"]["retry_in_ms"] > 3_000_000
     assert (api.pay(31)["status"], len(target.effects)) == ("failed", 1)
+
+
+@pytest.mark.once
+def test_a_conversation_goes_on_after_everything_is_killed(installation, api, target, model):
+    stores = [
+        Use("save_memory", {"text": "Tea."}, "a"),
+        Use("set_state", {"key": "k", "value": 1}, "b"),
+        Use("create_artifact", {"name": "notes", "content": "One."}, "c"),
+        Use("request_input", {"prompt": "Sure?"}, "d"),
+    ]
+    replies = iter([["Hello."], stores, ["They said hello."], ["Fine."], ["Again."], ["Bye."]])
+    model.reply_to = lambda body: next(replies)
+    api.connect(model)
+    abilities = dict.fromkeys(["memory", "state", "artifacts", "questions"], True)
+    api.deploy(target, **abilities, compaction={"max_messages": 7, "keep_messages": 6, "strategy": "summary"})
+    api.say(thread := api.thread(user="zoë"), "Hi")
+    asking = api.say(thread, "Note this.")
+    for name in list(installation.processes):
+        installation.stop(name)
+    installation.start_all()
+
+    api.give(api.open_call(asking), "Yes.")
+    assert [api.settle(asking)["output"], api.say(thread, "Bye")["output"]] == ["Fine.", "Bye."]
+    assert b"They said hello." in model.received[-2].body
+    assert [len(api.list(path)) for path in ("capsules/refunds/memories", "capsules/refunds/state", "artifacts")] == [
+        1
+    ] * 3

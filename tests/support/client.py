@@ -35,6 +35,9 @@ class Api:
     def post(self, path, body=None, **options):
         return self.ask("POST", path, body, **options)
 
+    def put(self, path, body, **options):
+        return self.ask("PUT", path, body, **options)
+
     def text(self, path, **params):
         response = self.send("GET", path, params=params)
         assert response.status_code == 200, response.text
@@ -64,6 +67,27 @@ class Api:
 
     def start(self, wait=60, **fields):
         return self.post(f"runs?wait={wait}", {"capsule": "refunds", "input": "Refund order 7.", **fields})
+
+    def thread(self, **fields):
+        return self.post("threads", {"capsule": "refunds", **fields})
+
+    def say(self, thread, text, wait=60, expect=201, **fields):
+        body = {"capsule": "refunds", "thread": thread["id"], "input": text, **fields}
+        return self.post(f"runs?wait={wait}", body, expect=expect)
+
+    def give(self, call, value=None, expect=200, **body):
+        body = body if "error" in body else body | {"value": value}
+        return self.post(f"runs/{call['run']}/calls/{call['id']}/input", body, expect=expect)
+
+    def open_call(self, run):
+        (call,) = [call for call in self.calls(run) if call["waiting_for"]]
+        return call
+
+    def results(self, run):
+        return [call["output"] for call in self.calls(run)]
+
+    def replayed(self, run, **fields):
+        return self.post(f"runs/{run['id']}/replay", fields)["result"]
 
     def call(self, tool="refund", wait=60, expect=201, **fields):
         """A direct run."""
@@ -152,6 +176,10 @@ def refund(amount=50, **more):
 
 def get_order(order_id="7", **more):
     return {"name": "get_order", "arguments": {"order_id": order_id, **more}}
+
+
+def use(tool, /, **arguments):
+    return {"name": tool, "arguments": arguments}
 
 
 def at_once(*jobs):

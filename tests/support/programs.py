@@ -30,5 +30,9 @@ def missing_note(*programs):
 
 def need(program):
     if note := missing_note(program):
-        (pytest.fail if REQUIRED else pytest.skip)(note)
+        lacking(note)
     return find(program)
+
+
+def lacking(note):
+    (pytest.fail if REQUIRED else pytest.skip)(note)

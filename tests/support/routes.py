@@ -22,6 +22,14 @@ BODIES = {
     "capsules_set_grants": {"grants": []},
     "runs_start_direct": {"arguments": {"order_id": "7"}},
     "runs_undo": {},
+    "runs_give_input": {"value": True},
+    "threads_create": {"capsule": "refunds"},
+    "threads_change": {"title": "Renamed"},
+    "threads_clear": {},
+    "threads_archive": {},
+    "memories_save": {"user": "someone", "text": "Likes tea."},
+    "memories_search": {"user": "someone", "query": "tea"},
+    "state_set": {"value": 2},
     "policy_publish": {"rules": []},
     "policy_explain": {"capsule": "refunds", "tool": "get_order", "arguments": {"order_id": "7"}},
     "stops_place": {"capsule": "refunds", "tool": "get_order", "reason": "A drill."},
@@ -48,7 +56,11 @@ BODIES = {
 }
 
 
-QUERIES = {"ledger_consistency": {"size": 1}, "connections_capabilities": {"model": "m"}}
+QUERIES = {
+    "ledger_consistency": {"size": 1},
+    "connections_capabilities": {"model": "m"},
+    "memories_list": {"user": "someone"},
+}
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,14 @@ def try_all(api, things):
 def furnish(api, target):
     """Give a tenant one of everything, and return the ids and names."""
     rollback = {"tool": "refund", "arguments": {"order_id": "args.order_id", "amount": "1"}}
-    api.deploy(target, asks(refund()), get_order={"rollback": rollback})
+    abilities = dict.fromkeys(["questions", "memory", "state", "artifacts"], True)
+    skills = [{"name": "apologise", "description": "When it is our fault.", "instructions": "Say sorry once."}]
+    api.deploy(target, asks(refund()), get_order={"rollback": rollback}, skills=skills, **abilities)
+    asking = api.call("request_input", arguments={"type": "confirmation", "prompt": "Shall I?"})
+    table = api.call("create_artifact", arguments={"name": "orders", "type": "dataset", "content": [{"id": 7}]})
+    api.put("capsules/refunds/state/spare", {"value": 1})
+    thread = api.post("threads", {"capsule": "refunds", "title": "About order 7", "tags": ["billing"]})
+    api.post(f"runs/{api.start(thread=thread['id'])['id']}/cancel")
     read = api.call("get_order", arguments={"order_id": "7"})
     target.will(Answer(status=500))
     held = api.pay(1)
@@ -117,6 +136,11 @@ def furnish(api, target):
         "ended": ended["id"],
         "other": ended["id"],
         "call": api.calls(run)[0]["id"],
+        "runs_give_input": {"run": asking["id"], "call": api.calls(asking)[0]["id"]},
+        "thread": thread["id"],
+        "artifact": table["output"]["id"],
+        "memory": api.post("capsules/refunds/memories", {"user": "someone", "text": "Pays by card."})["id"],
+        "item": "spare",
         "index": 20,
         "suite": "spare",
         "case": suite["cases"][0]["id"],

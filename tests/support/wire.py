@@ -5,6 +5,7 @@ A reply is a list of parts: text, `Use(name, arguments)` or `Think(text, signatu
 
 import json
 import struct
+import threading
 from typing import NamedTuple
 from zlib import crc32
 
@@ -32,6 +33,8 @@ class ModelServer(Target):
     def __init__(self):
         super().__init__()
         self.replies, self.dialect = [["Hello."]], None
+        self.reply_to = None
+        """In place of `replies`: a function of the request's body."""
 
     def usual(self, request):
         body, action = request.json, action_of(request)
@@ -39,10 +42,19 @@ class ModelServer(Target):
             step = sum(item.get("type") == "function_call_output" for item in body["input"])
         else:
             step = sum(item["role"] in ("assistant", "model") for item in body.get("messages") or body["contents"])
-        whole, events = (self.dialect or FORMATS[action])(self.replies[step])
+        whole, events = (self.dialect or FORMATS[action])(self.reply_to(body) if self.reply_to else self.replies[step])
         if action == "converse-stream":
             return event_stream(events)
         return stream(events) if is_streamed(request) else Answer(whole)
+
+
+def said(request):
+    """Of Chat Completions: each message as `role: text`."""
+    return [f"{message['role']}: {message.get('content') or ''}" for message in request.json["messages"]]
+
+
+def offered(request):
+    return [tool["function"]["name"] for tool in request.json.get("tools", ())]
 
 
 def action_of(request):
@@ -254,3 +266,12 @@ def converse(parts):
 FORMATS = {"completions": chat, "responses": responses, "messages": messages, "chat": cohere}
 FORMATS |= dict.fromkeys(["generateContent", "streamGenerateContent"], gemini)
 FORMATS |= dict.fromkeys(["converse", "converse-stream"], converse)
+
+
+def half_said(model, start, rest):
+    """The model says `start`, and the rest when the returned event is set."""
+    begun = stream([chunk({"role": "assistant", "content": start})])
+    answer = stream([chunk({"content": rest}), chunk({}, "stop")])
+    answer.body, answer.hold, answer.hold_after = begun.body + answer.body, threading.Event(), len(begun.body)
+    model.will(answer)
+    return answer.hold

@@ -51,6 +51,7 @@ class ModelRequested(Event):
     kind = "model.requested"
     step: int
     attempt: int
+    purpose: Literal["summary"] | None = None
     # Where the capsule has several models: the one that is asked, and why.
     candidate: int | None = None
     because: Literal["first", "answered_last", "failover"] | None = None
@@ -62,6 +63,8 @@ class ModelResponded(Event):
     kind = "model.responded"
     family = Family.MESSAGES
     step: int
+    # A summary is no step of the conversation, and its text is in `history.compacted`.
+    purpose: Literal["summary"] | None = None
     provider: str
     finish_reason: str | None = None
     input_tokens: int = 0

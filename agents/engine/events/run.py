@@ -18,6 +18,8 @@ class RunCreated(Event):
     fingerprint: str
     priority: int = 0
     parent: str | None = None
+    thread: str | None = None
+    turn: int | None = None
     undoes: str | None = None
     evaluation: str | None = None
     has_context: bool = False

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from agents.engine.events.base import Content, Event, Value
 from agents.spec.policy import Effect, Expiry
+from agents.spec.questions import Question
 from agents.spec.tools import Purpose
 from approvals.quorum import Requirement
 from ledger.envelope import Family
@@ -24,6 +25,8 @@ class ToolRequested(CallEvent):
     arguments: Content[dict[str, Any] | None] = None
     # What the model wrote, kept only when it is not `arguments`: unreadable, or overridden by `fixed`.
     raw_arguments: Content[str | None] = None
+    # Of a tool that the caller brought.
+    input_schema: Content[dict[str, Any] | None] = None
 
 
 class ToolEdited(CallEvent):
@@ -95,6 +98,24 @@ class AsideDiscarded(CallEvent):
     duration_ms: int
 
 
+class InputRequested(CallEvent):
+    """The call waits: for a person's answer or, with no question, for the client's result."""
+
+    kind = "input.requested"
+    family = Family.TOOL_OUTPUTS
+    wants: Literal["answer", "result"]
+    expires_at: datetime
+    status: int | None = None
+    duration_ms: int = 0
+    question: Content[Question | None] = None
+
+
+class InputAnswered(CallEvent):
+    kind = "input.answered"
+    family = Family.MESSAGES
+    answer: Content[Any] = None
+
+
 class UndoRequested(CallEvent):
     kind = "tool.undo_requested"
     run: str
@@ -104,6 +125,8 @@ class ToolOutcome(CallEvent):
     family = Family.TOOL_OUTPUTS
     status: int | None = None
     duration_ms: int | None = None
+    # A client or a store gave the output, so it is as little ours as a response is.
+    given: Literal[True] | None = None
     output: Content[Any] = None
 
 

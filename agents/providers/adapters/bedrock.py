@@ -1,6 +1,7 @@
 """Amazon Bedrock's Converse API. botocore signs and parses on a thread, and our client sends."""
 
 import asyncio
+import io
 import os
 from collections.abc import Coroutine, Iterator
 from functools import cache
@@ -56,7 +57,10 @@ class _Sender:
         headers = dict(request.headers) | ({"Authorization": f"Bearer {self._bearer}"} if self._bearer else {})
         built = self._access.http.build_request(request.method, request.url, headers=headers, content=request.body)
         response = self.wait_for(self._access.http.send(built, stream=True))
-        return AWSResponse(request.url, response.status_code, dict(response.headers), _Body(response, self))
+        # An embedding is read later, on the event loop, where nothing may wait for the loop.
+        at_once = response.is_success and request.url.endswith("/invoke")
+        body = io.BytesIO(self.wait_for(response.aread())) if at_once else _Body(response, self)
+        return AWSResponse(request.url, response.status_code, dict(response.headers), body)
 
     def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """When the call is aborted, its client is closed, which ends this too."""

@@ -1,5 +1,6 @@
 // What every page does. The pages work without it, less their live updates and shortcuts.
 
+import "./chat.js";
 import "./editor.js";
 import "./keyboard.js";
 import "./live.js";

@@ -38,7 +38,7 @@ function follow(delay = 500) {
     const message = JSON.parse(data);
     delay = 500;
     if (message.type !== "preview") return refresh();
-    const preview = document.getElementById(`preview-${message.seq}`);
+    const preview = document.getElementById(`preview-${message.run}-${message.seq}`);
     if (preview) preview.textContent = message.text;
   };
   socket.onclose = ({ code }) => {

@@ -1,0 +1,89 @@
+"""All that a model is shown in one request."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from agents.engine import events as e
+from agents.engine.state import Item, Placed, State
+from agents.spec.capsule import CapsuleSpec
+from tenants import jsontext
+
+BYTES_IN_A_TOKEN = 3
+"""Fewer than in most text, so an estimate errs towards too many tokens."""
+
+_SKILLS = "You have these skills. Before you use one, call learn_skill with its name to get its instructions."
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: tuple[str, ...]
+    items: tuple[Item, ...]
+    tools: tuple[e.Offer, ...] = ()
+    output_schema: dict[str, Any] | None = None
+    output_mode: str = "auto"
+    first_step: bool = False
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes."""
+        offer = [self.system, [dict(tool) for tool in self.tools], self.output_schema]
+        return len(jsontext.dumps(offer).encode()) + sum(map(size_of, self.items))
+
+
+def of(state: State, capsule: CapsuleSpec) -> Prompt:
+    active = state.scopes.active if state.scopes else ()
+    extras = [(scope.position, scope.context) for scope in capsule.scopes if scope.name in active]
+    extras += [(state.brought.position, state.brought.context)] if state.brought else []
+    tools = [
+        e.Offer(name=tool.name, description=tool.description, input_schema=tool.offered_schema)
+        for tool in capsule.offered
+        if capsule.scope_of(tool.name) in (None, *active)
+    ]
+    skills = [f"- {skill.name}: {skill.description}" for skill in capsule.skills]
+    system = [
+        capsule.instructions if state.instructions is None else state.instructions,
+        "\n".join([_SKILLS, *skills]) if any(tool.name == "learn_skill" for tool in tools) and skills else "",
+        *(text for position, text in extras if position == "system"),
+    ]
+    items = [*lead(state), *(item for _, item in _shown(state))]
+    after = max((n + 1 for n, item in enumerate(items) if _is_from(item, "user")), default=0)
+    items[after:after] = [e.Message(role="user", content=text) for where, text in extras if where == "user" and text]
+    tools += state.brought.tools if state.brought else ()
+    system_texts = tuple(filter(None, system))
+    return Prompt(system_texts, tuple(items), tuple(tools), capsule.output_schema, capsule.output_mode, not state.turns)
+
+
+def conversation(state: State) -> list[Placed]:
+    """All that has not been compacted."""
+    first = state.cursor.first if state.cursor else (0, 0)
+    return [(place, item) for place, item in (*state.past, *state.said) if place >= first]
+
+
+def lead(state: State) -> Iterator[e.Message]:
+    """What stands for the rest. It is the user's, since some providers let nobody else begin."""
+    if state.summary:
+        yield e.Message(role="user", content=f"[A summary of the conversation so far]\n{state.summary}")
+    if state.cursor and state.cursor.left_out:
+        yield e.Message(role="user", content="[Earlier messages of this conversation are left out.]")
+
+
+def size_of(item: Item) -> int:
+    if isinstance(item, e.Message):
+        return len(item.content.encode())
+    said = [part.text for part in item.reply.parts if not isinstance(part, e.ToolUse)] if item.reply else []
+    calls = [[call.request.name, call.arguments, call.result] for call in item.calls]
+    return len(jsontext.dumps([said, calls, item.rejection]).encode())
+
+
+def _shown(state: State) -> Sequence[Placed]:
+    """However long a run goes on, it keeps the request that it is working on."""
+    own = state.said[: len(state.input)]
+    pinned = [placed for placed in own if _is_from(placed[1], "system")]
+    pinned += [placed for placed in own if _is_from(placed[1], "user")][-1:]
+    return sorted(dict([*pinned, *conversation(state)]).items(), key=lambda placed: placed[0])
+
+
+def _is_from(item: Item, role: str) -> bool:
+    return isinstance(item, e.Message) and item.role == role

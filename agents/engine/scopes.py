@@ -1,0 +1,41 @@
+"""Which of a capsule's scopes are on."""
+
+from dataclasses import replace
+
+from agents.engine import events as e
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.engine.policy import RUN_VARIABLES
+from agents.engine.situations import earlier_calls, situation
+from agents.engine.state import State
+from agents.engine.steps import Context
+
+VARIABLES = RUN_VARIABLES | {"step", "turn", "input", "calls", "total"}
+
+
+def switch(state: State, context: Context) -> list[e.Event]:
+    """The entry that says so, at first and whenever they change."""
+    if not context.capsule.scopes:
+        return []
+    assert state.created is not None
+    run = replace(situation(state, context), calls=earlier_calls(state, context.capsule, None) if state.input else ())
+    asked = next((message.content for message in reversed(state.input) if message.role == "user"), "")
+    variables = run.variables(context.capsule, None) | {"step": state.step, "turn": state.created.turn or 1}
+    active, errors = [], []
+    for scope in context.capsule.scopes:
+        try:
+            if compile_expression(scope.when, VARIABLES).holds(variables | {"input": asked}):
+                active.append(scope.name)
+        except ConditionError as error:
+            errors.append(f"The scope {scope.name} is off, because its condition cannot be evaluated: {error}.")
+    if state.scopes and (state.scopes.active, state.scopes.errors) == (tuple(active), tuple(errors)):
+        return []
+    return [
+        e.ScopeSwitched(active=tuple(active), errors=tuple(errors), role=run.role, groups=tuple(sorted(run.groups)))
+    ]
+
+
+def excludes(tool: str | None, state: State, context: Context) -> bool:
+    """An undo is exempt: the context and the conversation that switched a scope on are gone by then."""
+    assert state.created is not None
+    active = state.scopes.active if state.scopes else ()
+    return context.capsule.scope_of(tool) not in (None, *active) and not state.created.undoes

@@ -1,0 +1,90 @@
+"""Telling readers what a model or a tool is doing, before any of it is stored."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any
+
+from agents import live
+from agents.engine import events as e
+from agents.engine.results import Ask, ModelReply, Outcome
+from agents.engine.state import State
+from agents.engine.steps import Context
+
+PIECE = 4096
+
+
+class Narrator:
+    """Of one intent. Its deltas are numbered, so that a reader can tell when it has missed some."""
+
+    def __init__(self, state: State, context: Context) -> None:
+        assert state.created is not None
+        self._run, self._intent = context.run, state.intent
+        self._topics = [context.run, *([state.created.thread] if state.created.turn and state.created.thread else [])]
+        guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails)
+        stages = {stage for guardrail in guardrails for stage in guardrail.at}
+        # Nobody may read what a guardrail has yet to.
+        self._shows_text, self._shows_calls = "output" not in stages, "tool_input" not in stages
+        self._shows_text &= state.summing_up is None
+        self._told: dict[int, str] = {}
+        self._next = 0
+        self._preview = ("", 0.0)
+
+    async def growing(self, reply: ModelReply, unsettled: Callable[[str], int]) -> None:
+        await self._send(self._news(reply, unsettled))
+        text = "".join(part.text for part in reply.parts if isinstance(part, e.Text)) * self._shows_text
+        text = text[: len(text) - unsettled(text)]
+        shown, at = self._preview
+        # Once a second anyway, for a page that has just been opened.
+        if text and time.monotonic() - at > (0.1 if text != shown else 1):
+            self._preview = (text, time.monotonic())
+            live.preview(self._topics, self._run, self._seq, text)
+
+    async def tell_of(self, work: Awaitable[Outcome]) -> Outcome:
+        """The work's outcome, once all of it has been told."""
+        calling = self._intent.event if self._intent and isinstance(self._intent.event, e.CallEvent) else None
+        ticking = asyncio.create_task(self._progress(calling)) if calling else None
+        try:
+            outcome = await work
+        finally:
+            if ticking:
+                ticking.cancel()
+        deltas = []
+        if isinstance(outcome, ModelReply):
+            usage = {name: getattr(outcome, name) for name in ("input_tokens", "output_tokens", "cost")}
+            deltas = [*self._news(outcome, lambda text: 0), {"type": "usage", **usage}]
+        if deltas or self._next:
+            await self._send(deltas, last=True)
+        return outcome
+
+    @property
+    def _seq(self) -> int:
+        assert self._intent is not None
+        return self._intent.seq
+
+    async def _progress(self, intent: e.CallEvent) -> None:
+        for seconds in count(1):
+            await asyncio.sleep(1)
+            await self._send([{"type": "tool.progress", "call": intent.call, "tool": intent.tool, "seconds": seconds}])
+
+    def _news(self, reply: ModelReply, unsettled: Callable[[str], int]) -> list[dict[str, Any]]:
+        deltas = []
+        for index, part in enumerate(reply.parts):
+            if not (self._shows_calls if isinstance(part, Ask) else self._shows_text):
+                continue
+            whole, told = part.arguments if isinstance(part, Ask) else part.text, self._told.get(index, "")
+            whole = whole[: len(whole) - unsettled(whole)]
+            about = {"type": "tool_call.delta", "name": part.name} if isinstance(part, Ask) else {}
+            about = about or {"type": "text.delta" if isinstance(part, e.Text) else "reasoning.delta"}
+            if whole.startswith(told):
+                self._told[index] = whole
+                pieces = (whole[start : start + PIECE] for start in range(len(told), len(whole), PIECE))
+                deltas += [{**about, "part": index, "text": piece} for piece in pieces]
+        return deltas
+
+    async def _send(self, deltas: list[dict[str, Any]], *, last: bool = False) -> None:
+        if deltas or last:
+            first, self._next = self._next, self._next + len(deltas)
+            batch = live.Deltas(run=self._run, seq=self._seq, first=first, deltas=deltas, last=last)
+            await asyncio.shield(live.narrate(self._topics, batch))

@@ -1,0 +1,79 @@
+"""Giving a waiting call its input: an answer to its question, or a client's result."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from agents.capsules import ownership
+from agents.engine import events as e
+from agents.engine import schemas
+from agents.engine.calls import Call, CallState
+from agents.runs import access
+from agents.runs.journal import Journal, appending
+from agents.spec.questions import Question
+from agents.spec.tools import ClientTool, HttpTool
+from tenants import jsontext
+from tenants.errors import Conflict, Fault, Invalid, NotFound, TooLarge
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Whole
+
+MAX_BYTES = 128 * 1024
+
+
+class Input(Document):
+    value: Any = Field(None, description="The answer, or the client tool's result.")
+    error: str | None = Field(None, min_length=1, description="In place of `value`: why there is none.")
+    asked: Whole | None = Field(None, description="Refuse unless the call's `asked` is this, as when you read it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gives_one(cls, data: Any) -> Any:
+        # A client tool may well return null, so it is the field that counts.
+        known = isinstance(data, dict) and data.keys() <= cls.model_fields.keys()
+        if known and "value" not in data and data.get("error") is None:
+            raise ValueError("Give `value`, or `error`.")
+        return data
+
+    @model_validator(mode="after")
+    def _not_both(self) -> Self:
+        if self.value is not None and self.error is not None:
+            raise ValueError("Give `value` or `error`, not both.")
+        return self
+
+
+def give(run_id: str, call_id: str, request: Input, *, by: Principal) -> None:
+    run = access.get_run(run_id, by=by)
+    if not run.calls.filter(id=call_id).exists():
+        raise NotFound(f"The run has no call '{call_id}'.")
+    ownership.require(run, by, Permission.START_RUNS, Permission.READ_RUNS)
+    if len(jsontext.dumps([request.value, request.error]).encode()) > MAX_BYTES:
+        raise TooLarge(f"Input can be {MAX_BYTES:,} bytes at most.")
+    with appending(run_id) as journal:
+        call = journal.call(call_id)
+        # A client that has acted may say so, however late.
+        late = call.state == CallState.UNKNOWN and isinstance(journal.context.tool(call), ClientTool)
+        if not (call.waiting or late):
+            raise Conflict(f"This call is {call.state}, and waits for no input.", code="not_waiting")
+        if request.asked not in (None, len(call.answers) + 1):
+            raise Conflict("That question was answered, and the call has asked another.", code="stale_question")
+        question = call.waiting.question if call.waiting else None
+        if request.error is not None:
+            code, output = (
+                ("declined", f"Not answered: {request.error}") if question else ("client_error", request.error)
+            )
+            journal.add(e.ToolFailed(**call.about, given=True, code=code, output=output), by=by)
+        elif question:
+            _answer(journal, call, question, request.value, by)
+        else:
+            journal.add(e.ToolCompleted(**call.about, given=True, output=request.value), by=by)
+
+
+def _answer(journal: Journal, call: Call, question: Question, value: Any, by: Principal) -> None:
+    if faults := schemas.violations(question.expected, value, closed=False):
+        raise Invalid(*(Fault(f"/value{fault.pointer}", fault.detail) for fault in faults))
+    journal.add(e.InputAnswered(**call.about, answer=value), by=by)
+    if journal.state.blocked:
+        raise Invalid(Fault("/value", journal.state.blocked.reason))
+    if not isinstance(journal.context.tool(call), HttpTool):
+        journal.add(e.ToolCompleted(**call.about, output={"answer": journal.call(call.id).answers[-1]}))

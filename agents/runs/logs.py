@@ -1,0 +1,50 @@
+"""Reading runs' logs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+
+from django.db.models import QuerySet
+
+from agents.engine import events as e
+from agents.engine.state import State, evolve
+from agents.models import Run
+from ledger import reading
+from ledger.models import Entry
+
+
+def entries_of(run_id: str, after: int = 0) -> list[e.Recorded]:
+    return [_recorded(stored) for stored in reading.load(reading.of_subject(run_id, after=after))]
+
+
+def fold(run_id: str, state: State) -> State:
+    """`state` with the entries that follow it folded in."""
+    return reduce(evolve, entries_of(run_id, state.seq), state)
+
+
+def entries_by_run(runs: Iterable[str]) -> dict[str, list[e.Recorded]]:
+    logs = defaultdict(list)
+    for stored in reading.load(Entry.objects.filter(subject__in=runs).order_by("subject", "seq")):
+        logs[stored.envelope["subject"]].append(_recorded(stored))
+    return logs
+
+
+def earlier_runs(run: Run, cursor: e.Cursor) -> QuerySet[Run]:
+    """Those of its thread that are still history, and no others: what was compacted is never read again."""
+    return Run.objects.filter(thread=run.thread_id, turn__gte=cursor.first[0], turn__lt=run.turn, history__isnull=False)
+
+
+def with_past(state: State, run: Run, cursor: e.Cursor) -> State:
+    logs = entries_by_run(earlier_runs(run, cursor).filter(erased_at=None).values_list("id", flat=True))
+    said = (placed for log in logs.values() for placed in reduce(evolve, log, State()).said)
+    past = sorted((placed for placed in said if placed[0] >= cursor.first), key=lambda placed: placed[0])
+    summary = state.summary
+    if cursor.summary_run:
+        [stored] = reading.load(Entry.objects.filter(subject=cursor.summary_run, seq=cursor.summary_seq or 0))
+        summary = stored.data.get("summary")
+    return replace(state, past=tuple(past), summary=summary)
+
+
+def _recorded(stored: reading.Stored) -> e.Recorded:
+    return e.Recorded(e.parse(stored.kind, stored.data), stored.seq, stored.at, stored.actor, stored.size)

@@ -1,0 +1,152 @@
+"""The tools that come with Controlplane, and the arguments that each takes."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from agents.spec.questions import Question
+from agents.spec.tools import Tool, ToolPermission
+from tenants.errors import suggestion
+from tenants.validation import Document, Whole
+
+Feature = Literal["questions", "skills", "memory", "state", "artifacts"]
+Key = Annotated[str, StringConstraints(pattern=r"^[\w][\w .:@-]*$", max_length=128)]
+ArtifactType = Literal["file", "data", "dataset"]
+
+_AN_AUTHORS = ("description", "risk", "summary", "labels", "restricted_to", "hidden", "requires_approval")
+
+
+class LearnSkill(Document):
+    name: str
+
+
+class SaveMemory(Document):
+    text: str = Field(min_length=1, max_length=4000, description="One fact, which makes sense by itself.")
+    key: Key | None = Field(None, description="A short name. Saving under it again replaces the memory.")
+
+
+class LoadMemory(Document):
+    key: Key | None = Field(None, description="Leave it out for the latest memories.")
+
+
+class SearchMemory(Document):
+    query: str = Field(min_length=1, max_length=1000)
+    limit: Whole = Field(5, ge=1, le=50)
+
+
+class ForgetMemory(Document):
+    key: Key
+
+
+class GetState(Document):
+    key: Key | None = Field(None, description="Leave it out to list the keys.")
+
+
+class StateChange(Document):
+    value: Any
+    if_revision: Whole | None = Field(
+        None, ge=0, description="Change nothing unless the key is still at this revision; 0 if it must be new."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_a_value(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("value", "") is None:
+            raise ValueError("`value` cannot be null. Delete the key instead.")
+        return data
+
+
+class SetState(StateChange):
+    key: Key
+
+
+class StateKey(Document):
+    key: Key
+
+
+class AppendArtifact(Document):
+    name: Key
+    content: Any = Field(description="Text for a file, any JSON for data, a list of objects (rows) for a dataset.")
+
+
+class CreateArtifact(AppendArtifact):
+    type: ArtifactType = "file"
+    description: str = Field("", max_length=1000)
+
+
+class ReadArtifact(Document):
+    name: Key
+    version: Whole | None = Field(None, ge=1, lt=2**31, description="The latest by default.")
+    offset: Whole = Field(0, ge=0, description="To read on: the `next_offset` of the last reading.")
+
+
+class ListArtifacts(Document):
+    pass
+
+
+_CATALOGUE: dict[str, tuple[Feature, ToolPermission, type[Document], str]] = {
+    "request_input": ("questions", "read", Question, "Ask the user a question, and wait for the answer."),
+    "learn_skill": ("skills", "read", LearnSkill, "Load the instructions of one of your skills."),
+    "save_memory": ("memory", "write", SaveMemory, "Remember something about this user for later conversations."),
+    "load_memory": ("memory", "read", LoadMemory, "Read what you remember about this user."),
+    "search_memory": ("memory", "read", SearchMemory, "Search what you remember about this user."),
+    "forget_memory": ("memory", "write", ForgetMemory, "Forget one memory about this user."),
+    "get_state": ("state", "read", GetState, "Read a value that all your runs share, whoever their user is."),
+    "set_state": ("state", "write", SetState, "Store a value that all your runs share, whoever their user is."),
+    "delete_state": ("state", "write", StateKey, "Delete a value that all your runs share."),
+    "create_artifact": (
+        *("artifacts", "write", CreateArtifact),
+        "Make a file, a JSON document or a table that the user can download. A name in use gets a new version.",
+    ),
+    "append_artifact": ("artifacts", "write", AppendArtifact, "Add text to a file, or rows to a dataset."),
+    "read_artifact": ("artifacts", "read", ReadArtifact, "Read an artifact of this conversation."),
+    "list_artifacts": ("artifacts", "read", ListArtifacts, "List the artifacts of this conversation."),
+}
+
+
+class BuiltinTool(Tool):
+    """As an author lists it, to turn it on or to change how it is described and governed."""
+
+    kind: Literal["builtin"]
+
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if self.name not in _CATALOGUE:
+            hint = suggestion(self.name, _CATALOGUE) or f" They are: {', '.join(_CATALOGUE)}."
+            raise ValueError(f"No built-in tool is named '{self.name}'.{hint}")
+        if set_ := self.model_dump(exclude_defaults=True, exclude={"name", "kind", "approval_version", *_AN_AUTHORS}):
+            raise ValueError(
+                f"A built-in tool has its own `{next(iter(set_))}`. You can set: {', '.join(_AN_AUTHORS)}."
+            )
+        return self
+
+    @property
+    def feature(self) -> Feature:
+        return _CATALOGUE[self.name][0]
+
+    @property
+    def takes(self) -> type[Document]:
+        return _CATALOGUE[self.name][2]
+
+    def completed(self) -> Self:
+        _, permission, _, description = _CATALOGUE[self.name]
+        own = {"permissions": (permission,), "input_schema": _SCHEMAS[self.name]}
+        return self.model_copy(update=own | {"description": self.description or description})
+
+
+def of_feature(feature: Feature) -> list[BuiltinTool]:
+    return [BuiltinTool(name=name, kind="builtin") for name, about in _CATALOGUE.items() if about[0] == feature]
+
+
+def _plain_schema(arguments: type[Document]) -> dict[str, Any]:
+    """Without the titles, null alternatives and patterns that some providers refuse. `takes` checks the rest."""
+    schema = arguments.model_json_schema()
+    properties = {
+        name: {k: v for k, v in (field.get("anyOf", [{}])[0] | field).items() if k not in _LEFT_OUT}
+        for name, field in schema["properties"].items()
+    }
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
+_LEFT_OUT = ("anyOf", "title", "default", "pattern", "exclusiveMaximum")
+_SCHEMAS = {name: _plain_schema(about[2]) for name, about in _CATALOGUE.items()}

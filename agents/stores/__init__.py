@@ -1,0 +1,1 @@
+"""What agents keep between runs: memories, state and artifacts."""

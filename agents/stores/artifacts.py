@@ -1,0 +1,167 @@
+"""Artifacts: what an agent makes for people. Their content is stored once, in the entries of the calls that gave it."""
+
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from pydantic import BaseModel, Field
+
+from agents.capsules import ownership
+from agents.engine.calls import Call
+from agents.models import Artifact, ArtifactVersion, Owned, Run
+from agents.spec.builtins import AppendArtifact, ArtifactType, CreateArtifact
+from ledger import reading
+from tenants import jsontext
+from tenants.database import hold_lock
+from tenants.errors import Conflict, Fault, Invalid, NotFound
+from tenants.ids import new_id
+from tenants.principals import Principal
+
+MOST_IN_A_HOME = 100
+MOST_VERSIONS = 1000
+MAX_BYTES = 8 * 2**20
+
+
+class VersionRecord(BaseModel):
+    version: int
+    type: ArtifactType
+    size: int = Field(description="In bytes, as text or JSON.")
+    run: str = Field(description="The run that made this version.")
+    created_at: datetime
+
+
+class ArtifactRecord(VersionRecord):
+    id: str
+    name: str
+    capsule: str
+    thread: str | None
+    user: str | None
+
+
+class ArtifactContent(ArtifactRecord):
+    description: str
+    content: Any
+
+
+def visible_artifacts(*, by: Principal) -> QuerySet[Artifact]:
+    """Even a name is content, so they are only for those who may read the conversation."""
+    return Artifact.objects.filter(ownership.readable(by))
+
+
+def get_artifact(artifact_id: str, *, by: Principal) -> Artifact:
+    artifact = visible_artifacts(by=by).select_related("capsule").filter(id=artifact_id).first()
+    if artifact is None:
+        raise NotFound(f"There is no artifact '{artifact_id}'.")
+    return artifact
+
+
+def made_by(run_id: str, rows: QuerySet[Artifact]) -> QuerySet[Artifact]:
+    return rows.filter(id__in=ArtifactVersion.objects.filter(run=run_id).values("artifact"))
+
+
+def home_of(run: Run) -> str:
+    return run.thread_id or run.root_id
+
+
+def named(run: Run, name: str) -> Artifact:
+    artifact = Artifact.objects.filter(home=home_of(run), name=name).first()
+    if artifact is None:
+        raise NotFound(f"There is no artifact '{name}'.")
+    return artifact
+
+
+def describe(rows: QuerySet[Artifact]) -> list[ArtifactRecord]:
+    """Each as of its latest version."""
+    latest = ArtifactVersion.objects.filter(artifact=OuterRef("id")).order_by("-number").values("id")[:1]
+    found = list(rows.select_related("capsule").annotate(latest=Subquery(latest)))
+    versions = ArtifactVersion.objects.in_bulk([artifact.latest for artifact in found])
+    return [_record(artifact, versions[artifact.latest]) for artifact in found if artifact.latest in versions]
+
+
+def describe_version(version: ArtifactVersion) -> VersionRecord:
+    return VersionRecord.model_validate(vars(version) | {"version": version.number, "run": version.run_id})
+
+
+def read(artifact: Artifact, number: int | None = None) -> ArtifactContent:
+    version = _version(artifact, number)
+    rows = artifact.versions.filter(number__range=(version.base, version.number)).order_by("number")
+    bodies = rows.annotate(body=reading.payload_at("run", "seq")).values_list("body", flat=True)
+    given = [payload["arguments"] for body in bodies if (payload := reading.decode(body))]
+    if len(given) != version.number - version.base + 1:
+        raise NotFound(f"Version {version.number} of '{artifact.name}' is gone.")
+    pieces = [arguments["content"] for arguments in given]
+    if version.type == "dataset":
+        content: Any = [row for piece in pieces for row in piece]
+    else:
+        content = "".join(pieces) if version.type == "file" else pieces[0]
+    description = given[0].get("description") or ""
+    return ArtifactContent(**dict(_record(artifact, version)), description=description, content=content)
+
+
+def create(run: Run, call: Call, request: CreateArtifact) -> ArtifactRecord:
+    size = _size(request.type, request.content)
+    hold_lock(f"{home_of(run)} artifacts")
+    there = Artifact.objects.filter(home=home_of(run))
+    artifact = there.filter(name=request.name).first()
+    if artifact is None:
+        if there.count() >= MOST_IN_A_HOME:
+            raise Conflict(f"There are {MOST_IN_A_HOME} artifacts here, which is the most.", code="artifact_limit")
+        owner: Owned = run.thread or run.root
+        fields = {name: getattr(owner, name) for name in ("capsule_id", "user", "started_by", "started_via")}
+        artifact = Artifact(id=new_id("art"), home=home_of(run), name=request.name, **fields)
+    return _add(artifact, run, call, request.type, size, base=artifact.last_number + 1)
+
+
+def append(run: Run, call: Call, request: AppendArtifact) -> ArtifactRecord:
+    hold_lock(f"{home_of(run)} artifacts")
+    latest = _version(artifact := named(run, request.name), None)
+    if latest.type == "data" or latest.number != artifact.last_number:
+        why = "Data cannot be added to" if latest.type == "data" else "Its latest version was erased"
+        raise Conflict(f"{why}. Create it again.", code="not_appendable")
+    return _add(artifact, run, call, latest.type, latest.size + _size(latest.type, request.content), base=latest.base)
+
+
+def erase(run_ids: list[str]) -> None:
+    """The versions that these runs made, and those that were built on them."""
+    made = ArtifactVersion.objects.filter(run__in=run_ids)
+    touched = list(made.values_list("artifact", flat=True).distinct())
+    under = made.filter(artifact=OuterRef("artifact"), base=OuterRef("base"), number__lte=OuterRef("number"))
+    ArtifactVersion.objects.filter(Exists(under), artifact__in=touched).delete()
+    Artifact.objects.filter(id__in=touched, versions=None).delete()
+
+
+def _size(type: str, content: Any) -> int:
+    if type == "file" and not isinstance(content, str):
+        raise Invalid(Fault("/content", "A file's content is text. For JSON, use the type `data` or `dataset`."))
+    if type == "dataset" and not (isinstance(content, list) and all(isinstance(row, dict) for row in content)):
+        raise Invalid(Fault("/content", "A dataset's content is a list of objects, one for each row."))
+    return len(jsontext.as_text(content).encode())
+
+
+def _add(artifact: Artifact, run: Run, call: Call, type: str, size: int, *, base: int) -> ArtifactRecord:
+    if size > MAX_BYTES or artifact.last_number >= MOST_VERSIONS:
+        detail = f"An artifact can have {MAX_BYTES:,} bytes and {MOST_VERSIONS:,} versions at most."
+        raise Conflict(detail, code="artifact_limit")
+    artifact.last_number += 1
+    artifact.save()
+    place = {"run": run, "seq": call.edit_seq or call.request_seq}
+    version = artifact.versions.create(number=artifact.last_number, base=base, type=type, size=size, **place)
+    return _record(artifact, version)
+
+
+def _version(artifact: Artifact, number: int | None) -> ArtifactVersion:
+    version = artifact.versions.filter(**{"number": number} if number else {}).order_by("-number").first()
+    if version is None:
+        raise NotFound(f"'{artifact.name}' has no version {number}.")
+    return version
+
+
+def _record(artifact: Artifact, version: ArtifactVersion) -> ArtifactRecord:
+    return ArtifactRecord(
+        **dict(describe_version(version)),
+        id=artifact.id,
+        name=artifact.name,
+        capsule=artifact.capsule.name,
+        thread=artifact.home if artifact.home.startswith("thr_") else None,
+        user=artifact.user or None,
+    )

@@ -1,0 +1,62 @@
+"""An artifact as a file to download."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from agents.stores.artifacts import ArtifactContent
+from tenants import jsontext, spreadsheets
+from tenants.errors import Conflict
+from tenants.validation import Document
+
+MOST_CELLS = 5_000_000
+
+Format = Literal["csv", "jsonl"]
+
+# Opening a file of any other kind could run what a model wrote.
+_HARMLESS = ("txt", "md", "json", "jsonl", "yaml", "yml", "toml", "log", "diff", "patch", "sql")
+
+
+class Version(Document):
+    version: int | None = Field(None, ge=1, lt=2**31, description="The latest by default.")
+
+
+class Wanted(Version):
+    format: Format = Field("csv", description="For a dataset. `jsonl` is exact; `csv` is safe in a spreadsheet.")
+
+
+class File(NamedTuple):
+    name: str
+    media_type: str
+    text: str
+
+
+def of(artifact: ArtifactContent, format: Format = "csv") -> File:
+    name, content = re.sub(r"[:@]", "-", artifact.name).rstrip(" ."), artifact.content
+    if artifact.type == "file":
+        harmless = "." in name and name.rpartition(".")[2].lower() in _HARMLESS
+        return File(name if harmless else f"{name}.txt", "text/plain", content)
+    if artifact.type == "data":
+        return File(_ending(name, "json"), "application/json", jsontext.dumps(content) + "\n")
+    if format == "jsonl":
+        return File(_ending(name, "jsonl"), "application/jsonl", "".join(f"{jsontext.dumps(row)}\n" for row in content))
+    if len(columns := columns_of(content)) * len(content) > MOST_CELLS:
+        raise Conflict(
+            f"This would have more than {MOST_CELLS:,} cells. Ask for `format=jsonl`.", code="too_many_cells"
+        )
+    rows = [columns, *([_cell(row.get(column)) for column in columns] for row in content)]
+    text = spreadsheets.lines(map(spreadsheets.as_text, row) for row in rows)
+    return File(_ending(name, "csv"), "text/csv", spreadsheets.UTF8_MARK + text)
+
+
+def columns_of(rows: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row))
+
+
+def _cell(value: Any) -> Any:
+    return value if value is None or type(value) in (int, float) else jsontext.as_text(value)
+
+
+def _ending(name: str, extension: str) -> str:
+    return f"{name.removesuffix(f'.{extension}')}.{extension}"

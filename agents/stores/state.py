@@ -1,0 +1,73 @@
+"""A capsule's key-value state, which all its runs and versions share."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from agents.engine import schemas
+from agents.models import Run, StateItem
+from agents.spec.builtins import SetState
+from agents.spec.capsule import CapsuleSpec
+from tenants import jsontext
+from tenants.database import database_now, hold_lock
+from tenants.errors import Conflict, Fault, Invalid, NotFound, pointer
+
+MOST_KEYS = 1000
+MAX_BYTES = 16 * 1024
+
+
+class StateRecord(BaseModel):
+    key: str
+    value: Any
+    revision: int = Field(description="0 for a default from `state_schema`.")
+    run: str | None = Field(None, description="The run that set it.")
+    updated_at: datetime | None = None
+
+
+def describe(item: StateItem) -> StateRecord:
+    return StateRecord.model_validate(vars(item) | {"value": json.loads(item.value), "run": item.run_id})
+
+
+def of(capsule_id: str) -> QuerySet[StateItem]:
+    return StateItem.objects.filter(capsule=capsule_id)
+
+
+def get(capsule_id: str, spec: CapsuleSpec, key: str) -> StateRecord:
+    if item := of(capsule_id).filter(key=key).first():
+        return describe(item)
+    if key in (defaults := schemas.with_defaults(spec.state_schema, {})):
+        return StateRecord(key=key, value=defaults[key], revision=0)
+    raise NotFound(f"The state has no key '{key}'.")
+
+
+def put(capsule_id: str, spec: CapsuleSpec, request: SetState, run: Run | None = None) -> StateRecord:
+    if len((text := jsontext.dumps(request.value)).encode()) > MAX_BYTES:
+        raise Invalid(Fault("/value", f"A value can be {MAX_BYTES:,} bytes at most."))
+    if spec.state_schema:
+        # Keys are set one at a time, so none can be required of another.
+        schema = {k: v for k, v in spec.state_schema.items() if k not in ("required", "minProperties")}
+        if faults := schemas.violations(schema, {request.key: request.value}):
+            own = pointer([request.key])
+            raise Invalid(
+                *(Fault("/value" + f.pointer.removeprefix(own) if f.pointer else "/key", f.detail) for f in faults)
+            )
+    hold_lock(f"{capsule_id} state")
+    item = of(capsule_id).filter(key=request.key).first() or StateItem(
+        capsule_id=capsule_id, key=request.key, revision=0
+    )
+    if request.if_revision not in (None, item.revision):
+        raise Conflict(f"'{request.key}' is at revision {item.revision}. Read it again.", code="stale_revision")
+    if not item.revision and of(capsule_id).count() >= MOST_KEYS:
+        raise Conflict(f"The state has {MOST_KEYS:,} keys, which is the most.", code="state_full")
+    item.value, item.revision, item.run, item.updated_at = text, item.revision + 1, run, database_now()
+    item.save()
+    return describe(item)
+
+
+def delete(capsule_id: str, key: str) -> None:
+    hold_lock(f"{capsule_id} state")
+    if not of(capsule_id).filter(key=key).delete()[0]:
+        raise NotFound(f"The state has no key '{key}'.")

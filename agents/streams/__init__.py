@@ -1,0 +1,1 @@
+"""Following runs as they go, whatever the transport."""

@@ -1,0 +1,48 @@
+"""What a reader can ask of a stream, over any transport."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from agents.capsules import rights
+from agents.runs import access
+from agents.streams import entries, summaries
+from agents.streams.frames import Authenticate, Stream
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, Moment
+
+_DELTAS = "In a stream: send deltas too."
+
+
+class OfRun(Document):
+    after: int = Field(0, ge=0, lt=2**31, description="Only entries with a higher `seq`.")
+    deltas: bool = Field(True, description=_DELTAS)
+
+    def stream(self, run: str, by: Principal, authenticate: Authenticate) -> Stream:
+        position = entries.Position(access.get_run(run, by=by).id, self.after)
+        return entries.follow(position, by.tenant.id, authenticate, deltas=self.deltas)
+
+
+class OfThread(Document):
+    after: Annotated[str, StringConstraints(pattern=r"^[1-9][0-9]{0,8}-[0-9]{1,9}$")] = Field(
+        "1-0", description="`TURN-SEQ` of the last entry that you have."
+    )
+    deltas: bool = Field(True, description=_DELTAS)
+
+    def position(self, thread: str) -> entries.Position:
+        turn, seq = map(int, self.after.split("-"))
+        return entries.Position(thread, seq, turn)
+
+    def stream(self, thread: str, by: Principal, authenticate: Authenticate) -> Stream:
+        position = self.position(access.get_thread(thread, by=by).id)
+        return entries.follow(position, by.tenant.id, authenticate, deltas=self.deltas)
+
+
+class OfSummaries(Document):
+    capsule: str | None = None
+    after: Moment | None = Field(None, description="In a stream: begin with the changes since then, and not now.")
+
+    def stream(self, by: Principal, authenticate: Authenticate) -> Stream:
+        rights.require_anywhere(by, Permission.VIEW, Permission.START_RUNS)
+        return summaries.follow(self.capsule, self.after, authenticate)

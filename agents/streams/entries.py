@@ -1,0 +1,165 @@
+"""The entries of a run, or of a thread's runs in turn, with the deltas between them.
+
+Entries are read from the database at the reader's own pace, so none is missed. Deltas wait in a bounded buffer.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from channels.db import database_sync_to_async
+
+from agents import live
+from agents.capsules import ownership
+from agents.engine.state import FINAL
+from agents.models import Run
+from agents.runs import access, records
+from agents.runs.records import EventRecord
+from agents.streams.frames import OPEN, WAITING, Authenticate, Frame, Stream
+from tenants import jsontext
+from tenants.errors import Problem
+from tenants.principals import Principal
+from tenants.scope import tenant_scope
+
+# How long a reader trusts the signals before it looks for itself.
+POLL_SECONDS = 10
+BATCH = 100
+
+_WITHOUT_CONTENT = ("usage", "tool.progress")
+
+
+class ThreadEvent(EventRecord):
+    run: str
+    turn: int
+
+
+@dataclass(frozen=True)
+class Position:
+    """After this entry: of a run or, with a `turn`, of that turn of a thread."""
+
+    subject: str
+    seq: int = 0
+    turn: int | None = None
+
+    @property
+    def id(self) -> str:
+        return str(self.seq) if self.turn is None else f"{self.turn}-{self.seq}"
+
+
+class Reading(NamedTuple):
+    run: Run | None
+    events: list[EventRecord]
+    readable: bool
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the run has ended, and this is the last of it."""
+        return self.run is not None and self.run.status in FINAL and len(self.events) < BATCH
+
+
+def read(position: Position, *, by: Principal) -> Reading:
+    run: Run | None
+    if position.turn is None:
+        run = access.get_run(position.subject, by=by)
+        readable = access.may_read(run, by=by)
+        return Reading(run, records.entries(run, position.seq, BATCH, readable=readable), readable)
+    thread = access.get_thread(position.subject, by=by)
+    run, readable = thread.runs.filter(turn=position.turn).first(), ownership.reads(thread, by)
+    found = records.entries(run, position.seq, BATCH, readable=readable) if run else []
+    return Reading(
+        run, [ThreadEvent(**dict(event), run=run.id, turn=position.turn) for event in found if run], readable
+    )
+
+
+async def follow(position: Position, tenant_id: str, authenticate: Authenticate, *, deltas: bool) -> Stream:
+    """A run's stream ends with the run. A thread's goes on to the next."""
+    topics = [position.subject, live.rights_topic(tenant_id), *([live.deltas_topic(position.subject)] * deltas)]
+    async with live.subscribe(*topics) as subscription:
+        yield OPEN
+        relay = _Relay(subscription)
+        while True:
+            subscription.about.clear()
+            if (reading := await _catch_up(position, authenticate)) is None:
+                return
+            for event in reading.events:
+                for frame in relay.before(event, position.seq, reading):
+                    yield frame
+                position = replace(position, seq=event.seq)
+                yield Frame(event.kind, event.model_dump_json(), position.id)
+            if reading.is_whole and position.turn is None:
+                return
+            if reading.is_whole:
+                position = Position(position.subject, 0, (position.turn or 0) + 1)
+                relay.leave(reading)
+            elif len(reading.events) < BATCH:
+                # Deltas alone are no reason to ask the database again.
+                while not subscription.about:
+                    for frame in relay.upto(position.seq, reading):
+                        yield frame
+                    if not await subscription.wait(POLL_SECONDS):
+                        yield WAITING
+                        break
+                    if relay.is_behind(position.seq, reading):
+                        break
+
+
+@database_sync_to_async
+def _catch_up(position: Position, authenticate: Authenticate) -> Reading | None:
+    try:
+        by = authenticate()
+        with tenant_scope(by.tenant.id):
+            return read(position, by=by)
+    except Problem:
+        return None
+
+
+class _Relay:
+    """Puts deltas after the entry of their intent and before that of its outcome, and says when some are missing."""
+
+    def __init__(self, subscription: live.Subscription) -> None:
+        self._subscription = subscription
+        self._left: set[str] = set()
+        self._intent = self._next = self._closed = 0
+        self._unfinished = False
+
+    def before(self, event: EventRecord, seq: int, reading: Reading) -> Iterator[Frame]:
+        yield from self.upto(seq, reading)
+        # Every outcome says how long it took.
+        if "duration_ms" in event.data:
+            if self._unfinished:
+                yield self._missed(reading)
+            self._closed, self._unfinished = event.seq, False
+
+    def upto(self, seq: int, reading: Reading) -> Iterator[Frame]:
+        batches = self._subscription.batches
+        while batches and not self.is_behind(seq, reading):
+            batch = batches.popleft()
+            if reading.run is None or batch["run"] != reading.run.id:
+                continue
+            expected = self._next if batch["seq"] == self._intent else 0
+            late, told = batch["seq"] < self._closed, batch["seq"] == self._intent
+            self._intent, self._next = batch["seq"], batch["first"] + len(batch["deltas"])
+            if (late and not told) or (not late and batch["first"] != expected):
+                yield self._missed(reading)
+            if not late:
+                self._unfinished = not batch["last"]
+                for delta in batch["deltas"]:
+                    if reading.readable or delta["type"] in _WITHOUT_CONTENT:
+                        fields = {name: value for name, value in delta.items() if name != "type"}
+                        yield Frame(delta["type"], jsontext.dumps({"run": batch["run"], "seq": batch["seq"], **fields}))
+        if self._subscription.overflowed:
+            self._subscription.overflowed = False
+            yield self._missed(reading)
+
+    def is_behind(self, seq: int, reading: Reading) -> bool:
+        """Whether the next deltas follow an entry that the reader has yet to get."""
+        if not self._subscription.batches or (batch := self._subscription.batches[0])["run"] in self._left:
+            return False
+        return reading.run is None or batch["run"] != reading.run.id or batch["seq"] > seq
+
+    def leave(self, reading: Reading) -> None:
+        self._left = {reading.run.id} if reading.run else set()
+        self._intent = self._next = self._closed = 0
+
+    def _missed(self, reading: Reading) -> Frame:
+        return Frame("deltas.missed", jsontext.dumps({"run": reading.run and reading.run.id}))

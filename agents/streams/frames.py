@@ -1,0 +1,23 @@
+"""What a stream carries."""
+
+from collections.abc import AsyncGenerator, Callable
+from typing import NamedTuple
+
+from tenants.principals import Principal
+
+Authenticate = Callable[[], Principal]
+"""It is called for every read, so losing a key, a session or a right ends a stream."""
+
+
+class Frame(NamedTuple):
+    """Only what is stored has an `id` to resume from."""
+
+    event: str
+    data: str = "{}"
+    id: str | None = None
+
+
+OPEN = Frame("open")
+WAITING = Frame("waiting")
+
+Stream = AsyncGenerator[Frame, None]

@@ -1,0 +1,127 @@
+"""Each run's status, usage and budget as it changes, with nothing that anyone wrote."""
+
+import asyncio
+from collections import defaultdict
+from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import count
+
+from channels.db import database_sync_to_async
+from django.db.models import Q, QuerySet
+from pydantic import BaseModel, Field
+
+from agents.capsules.versions import spec_of, specs_of
+from agents.engine import limits
+from agents.engine.state import RunStatus
+from agents.engine.state import Usage as Totals
+from agents.governance import budgets
+from agents.models import TEST_KINDS, Charge, Run
+from agents.runs import access
+from agents.runs.records import Usage
+from agents.streams.frames import OPEN, WAITING, Authenticate, Frame, Stream
+from ledger.envelope import timestamp
+from tenants.database import database_now
+from tenants.errors import Problem
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.scope import tenant_scope
+from tenants.validation import plain
+
+POLL_SECONDS = 1
+BATCH = 500
+# A change is timed before it commits, so it can come to light after a later one.
+_OVERLAP = timedelta(seconds=10)
+
+
+class Allowed(BaseModel):
+    name: str
+    used: str
+    limit: str
+
+
+class RunSummary(BaseModel):
+    id: str
+    capsule: str
+    version: int
+    thread: str | None
+    status: RunStatus
+    error_code: str | None
+    usage: Usage
+    limits: list[Allowed] = Field(description="The run's own.")
+    budgets: list[Allowed] | None = Field(description="Those that it draws on, if you may read budgets.")
+    changed_at: datetime
+
+
+def visible(capsule: str | None, *, by: Principal) -> QuerySet[Run]:
+    return access.visible_runs(by=by).exclude(kind__in=TEST_KINDS).filter(Q(capsule__name=capsule) if capsule else Q())
+
+
+def describe(rows: QuerySet[Run], *, by: Principal) -> list[RunSummary]:
+    runs = list(rows.select_related("capsule", "version").defer("version__document"))
+    specs_of({run.version_id for run in runs})
+    drawn = _budgets(runs) if by.may(Permission.READ_GOVERNANCE) else None
+    return [_summary(run, None if drawn is None else list(drawn[run.id].values())) for run in runs]
+
+
+async def follow(capsule: str | None, since: datetime | None, authenticate: Authenticate) -> Stream:
+    """A slow reader gets each run as it is by then. After a reconnection, some may come twice."""
+    since = since or await database_sync_to_async(database_now)()
+    floor, told = since - _OVERLAP, dict[str, datetime]()
+    yield OPEN
+    for tick in count(1):
+        if (found := await _changed(capsule, floor, told, authenticate)) is None:
+            return
+        now, summaries = found
+        for summary in summaries:
+            told[summary.id] = summary.changed_at
+            yield Frame("run.summary", summary.model_dump_json(), timestamp(summary.changed_at))
+        floor = max(floor, (summaries[-1].changed_at if len(summaries) == BATCH else now) - _OVERLAP)
+        told = {id: at for id, at in told.items() if at >= floor}
+        if len(summaries) < BATCH:
+            await asyncio.sleep(POLL_SECONDS)
+        if tick % 10 == 0:
+            yield WAITING
+
+
+@database_sync_to_async
+def _changed(
+    capsule: str | None, floor: datetime, told: dict[str, datetime], authenticate: Authenticate
+) -> tuple[datetime, list[RunSummary]] | None:
+    try:
+        by, now = authenticate(), database_now()
+    except Problem:
+        return None
+    with tenant_scope(by.tenant.id):
+        recent = visible(capsule, by=by).filter(changed_at__gte=floor).order_by("changed_at")
+        fresh = [id for id, at in recent.values_list("id", "changed_at")[: len(told) + BATCH] if told.get(id) != at]
+        return now, describe(recent.filter(id__in=fresh[:BATCH]), by=by)
+
+
+def _budgets(runs: list[Run]) -> dict[str, dict[int, Allowed]]:
+    drawn: dict[str, dict[int, Allowed]] = defaultdict(dict)
+    for charge in Charge.objects.filter(run__in=runs).select_related("bucket__budget").order_by("bucket"):
+        bucket, budget = charge.bucket, budgets.describe(charge.bucket.budget)
+        used = Decimal(bucket.spent) + Decimal(bucket.reserved)
+        drawn[charge.run_id][bucket.id] = Allowed(name=budget.name, used=plain(used), limit=plain(budget.limit))
+    return drawn
+
+
+def _summary(run: Run, drawn: list[Allowed] | None) -> RunSummary:
+    totals, own = Totals(**run.usage), spec_of(run.version_id).limits
+    reached = ((name, used, getattr(own, name)) for name, used in limits.reached(totals).items())
+    return RunSummary(
+        id=run.id,
+        capsule=run.capsule.name,
+        version=run.version.number,
+        thread=run.thread_id,
+        status=RunStatus(run.status),
+        error_code=run.error_code or None,
+        usage=Usage.model_validate(totals, from_attributes=True),
+        limits=[
+            Allowed(name=n, used=plain(Decimal(u)), limit=plain(Decimal(most)))
+            for n, u, most in reached
+            if most is not None
+        ],
+        budgets=drawn,
+        changed_at=run.changed_at,
+    )

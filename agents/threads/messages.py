@@ -1,0 +1,58 @@
+"""A thread's history as messages. Compaction changes what a model is shown, and not this."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any, Literal
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from agents.capsules import ownership
+from agents.engine import events as e
+from agents.engine.calls import CallState
+from agents.engine.state import Item, State, evolve
+from agents.models import Run, Thread
+from agents.runs import logs
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+class MessageRecord(BaseModel):
+    turn: int
+    run: str
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Any = Field(description="Text; or, for a tool, its result, which is null until it has one.")
+    call: str | None = None
+    name: str | None = None
+    arguments: dict[str, Any] | None = None
+    state: CallState | None = None
+
+
+def history(thread: Thread, *, by: Principal) -> QuerySet[Run]:
+    """Its turns since it was last cleared."""
+    ownership.require(thread, by, Permission.READ_RUNS)
+    return thread.runs.filter(turn__gt=thread.cleared_turn)
+
+
+def of(runs: QuerySet[Run]) -> list[MessageRecord]:
+    shown = list(runs.filter(erased_at=None).values_list("id", "turn"))
+    entries = logs.entries_by_run([id for id, _ in shown])
+    return [
+        MessageRecord(turn=turn or 0, run=id, **fields)
+        for id, turn in shown
+        for _, item in reduce(evolve, entries[id], State()).said
+        for fields in _messages(item)
+    ]
+
+
+def _messages(item: Item) -> Iterator[dict[str, Any]]:
+    if isinstance(item, e.Message):
+        yield dict(item)
+        return
+    if item.reply and item.reply.text:
+        yield {"role": "assistant", "content": item.reply.text}
+    for call in item.calls:
+        about = {"call": call.id, "name": call.request.name, "arguments": call.arguments, "state": call.state}
+        yield {"role": "tool", "content": call.result, **about}
+    if item.rejection:
+        yield {"role": "system", "content": item.rejection}

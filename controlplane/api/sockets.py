@@ -1,0 +1,72 @@
+"""The streams over WebSocket, and the addresses of all sockets."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Any
+from urllib.parse import parse_qsl
+
+from channels.db import database_sync_to_async
+from django.urls import path, re_path
+
+from agents.streams.asking import OfRun, OfSummaries, OfThread
+from agents.streams.frames import WAITING, Stream
+from frontend.consumers import Changes
+from frontend.sockets import NO_LONGER_ALLOWED, Nowhere, Socket
+from tenants import jsontext
+from tenants.errors import Invalid, Problem
+from tenants.scope import tenant_scope
+from tenants.validation import validate
+
+BAD_QUERY = 4400
+
+
+class Frames(Socket):
+    async def connect(self) -> None:
+        try:
+            frames = await self._open()
+        except Invalid as error:
+            # A refused handshake could not say why.
+            await self.accept()
+            await self.close(BAD_QUERY, error.detail.encode()[:120].decode(errors="ignore"))
+        except Problem:
+            await self.close()
+        else:
+            await self.accept()
+            self.tasks = (asyncio.create_task(self._relay(frames)),)
+
+    async def _relay(self, frames: Stream) -> None:
+        async with aclosing(frames):
+            async for frame in frames:
+                if frame != WAITING:
+                    head = jsontext.dumps({"type": frame.event, "id": frame.id})
+                    await self.send(f'{head[:-1]},"data":{frame.data}}}')
+        try:
+            await self._open()
+            await self.close(1000)
+        except Problem:
+            await self.close(NO_LONGER_ALLOWED)
+
+    @database_sync_to_async
+    def _open(self) -> Stream:
+        by, query = self.principal(), dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
+        jsontext.check_storable(query)
+        with tenant_scope(by.tenant.id):
+            if "run_id" in self.route:
+                return validate(OfRun, query).stream(self.route["run_id"], by, self.principal)
+            if "thread_id" in self.route:
+                return validate(OfThread, query).stream(self.route["thread_id"], by, self.principal)
+            return validate(OfSummaries, query).stream(by, self.principal)
+
+
+_changes: Any = Changes.as_asgi()
+_frames: Any = Frames.as_asgi()
+_nowhere: Any = Nowhere.as_asgi()
+socket_urls: list[Any] = [
+    path("ws/tenants/<slug:slug>", _changes),
+    path("ws/tenants/<slug:slug>/runs/<slug:run_id>", _changes),
+    path("ws/tenants/<slug:slug>/threads/<slug:thread_id>", _changes),
+    path("ws/tenants/<slug:slug>/runs/<slug:run_id>/events", _frames),
+    path("ws/tenants/<slug:slug>/threads/<slug:thread_id>/events", _frames),
+    path("ws/tenants/<slug:slug>/summaries", _frames),
+    re_path("", _nowhere),
+]

@@ -1,0 +1,45 @@
+"""Beginning a chat with any version of a capsule."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+
+from agents.threads import keeping
+from frontend import forms, threads
+from frontend.capsules.page import CapsulePage
+from frontend.forms import Form, Values
+from frontend.pages import Done
+from tenants.roles import Permission
+from tenants.validation import validate
+
+TAG = "playground"
+RECENT = 8
+
+
+class FirstMessageForm(threads.MessageForm):
+    user = forms.Line("End user", "Memory is kept for each one.")
+
+
+class Playground(CapsulePage):
+    template = "playground"
+
+    def context(self) -> Values:
+        mine = keeping.find(capsule=self.capsule.name, tag=TAG, archived=False, by=self.by).filter(
+            started_by=self.by.actor
+        )
+        return super().context() | {"threads": keeping.describe(mine.order_by("-id")[:RECENT], by=self.by)}
+
+    def forms(self) -> Iterator[Form]:
+        self.here.require(Permission.START_RUNS)
+        number = self.version.number
+        initial = {"version": str(number), "user": self.request.user.get_username() * self.spec.has("memory")}
+        yield self.form(FirstMessageForm, "send", initial, version=threads.versions_of(self.capsule, number))
+
+    def do_send(self, values: Values) -> Done:
+        # Not the message: a guardrail has yet to see that.
+        title = f"Playground, v{values['version']}"
+        about = {"capsule": self.capsule.name, "user": values.get("user"), "title": title, "tags": [TAG]}
+        with transaction.atomic():
+            thread = keeping.create(validate(keeping.NewThread, about), by=self.by)
+            threads.say(thread, values, by=self.by)
+        return self.go(self.url("thread", thread.id))

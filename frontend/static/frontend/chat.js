@@ -1,0 +1,29 @@
+// The box in which a message is written.
+
+const composer = document.getElementById("composer");
+const NEAR = 160;
+
+if (composer) {
+  const { input, context } = composer.elements;
+  // The service keeps a run's context only until the run ends, so this tab keeps it for the next turn.
+  const remembered = `context ${composer.dataset.capsule}`;
+  context.value ||= sessionStorage.getItem(remembered) ?? "";
+  composer.addEventListener("submit", () => sessionStorage.setItem(remembered, context.value));
+
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    composer.requestSubmit();
+  });
+
+  // Whoever is at the end of the conversation stays there as a reply grows.
+  const transcript = document.getElementById("transcript");
+  let height = transcript?.offsetHeight;
+  const follow = () => {
+    const grown = transcript.offsetHeight - height;
+    height += grown;
+    const below = composer.getBoundingClientRect().bottom - innerHeight;
+    if (grown > 0 && below > 0 && below < grown + NEAR && !document.querySelector(".request:hover")) scrollBy(0, below + 16);
+  };
+  if (transcript) new ResizeObserver(follow).observe(transcript);
+}

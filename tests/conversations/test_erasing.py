@@ -1,0 +1,91 @@
+import secrets
+
+import pytest
+
+from agents.evidence import retention
+from tests.support.client import asks, refund, use
+from tests.support.evidence import database_holds, verify
+from tests.support.wire import Use, said
+
+
+@pytest.fixture
+def marker():
+    return f"marker{secrets.token_hex(8)}"
+
+
+def erase(api, expect=201, **scope):
+    return api.post("erasures", {"reason": "Asked.", **scope}, expect=expect)
+
+
+@pytest.mark.parametrize("scope", ["thread", "user", "retention"])
+def test_nothing_of_a_conversation_is_left(api, model, chat, marker, scope):
+    abilities = dict.fromkeys(["memory", "state", "artifacts", "questions", "scope_context"], True)
+    chat(**abilities, instructions="Help {{ user }}.", compaction={"max_messages": 2, "strategy": "summary"})
+    calls = [
+        Use("save_memory", {"key": marker, "text": marker}),
+        Use("set_state", {"key": marker, "value": marker}),
+        Use("create_artifact", {"name": marker, "content": marker}),
+        Use("request_input", {"prompt": marker}),
+    ]
+    model.reply_to = lambda body: [marker] if model.received else [c._replace(id=c.name) for c in calls]
+    run = api.say(thread := api.thread(user=marker, title=marker, tags=[marker]), marker, scope_context=marker)
+    api.give(api.open_call(run), marker)
+    assert [api.settle(run)["status"], api.say(thread, marker)["status"]] == ["completed"] * 2
+    assert database_holds(marker)
+
+    if scope == "retention":
+        api.put("retention", {"days": 1e-9})
+        retention.sweep()
+    else:
+        assert erase(api, **{scope: marker if scope == "user" else thread["id"]})["runs"] == 2
+    assert not database_holds(marker)
+    assert api.say(thread, "Hello?", expect=409)["code"] == "thread_erased"
+    assert verify(api.text("ledger/export"), api.text("ledger/key"))
+
+
+def test_erasing_one_turn_takes_it_out_of_history_and_out_of_later_summaries(api, model, chat, marker):
+    chat(compaction={"max_messages": 4, "keep_messages": 1, "strategy": "summary"})
+    model.reply_to = lambda body: [body["messages"][1]["content"] if "tools" not in body else "OK."]
+    first, _, third = [api.say(thread, text) for thread in [api.thread()] for text in (marker, "Two", "Three")]
+    assert marker in str(api.events(third))
+    erase(api, run=first["id"])
+    assert not database_holds(marker)
+    api.say({"id": first["thread"]}, "Four")
+    assert said(model.received[-1])[-3:] == ["user: Three", "assistant: OK.", "user: Four"]
+    assert api.replayed(third) == "not_evaluable"
+
+
+def test_a_case_that_was_saved_from_a_later_turn_goes_with_the_earlier_one(api, chat, marker):
+    chat()
+    first = api.say(thread := api.thread(), marker)
+    api.post("capsules/refunds/suites/main/cases", {"run": api.say(thread, "Two")["id"]})
+    api.post("capsules/refunds/suites/main/evaluations?wait=60")
+    erase(api, run=first["id"])
+    assert not database_holds(marker)
+
+
+def test_a_turn_is_kept_while_a_later_one_is_under_way_or_held(api, target):
+    api.deploy(target, [{"when": "turn == 2", **asks(refund())}, {"text": "Hi."}])
+    first, second = api.say(thread := api.thread(), "One"), api.say(thread, "Two")
+    assert erase(api, run=first["id"], expect=409)["code"] == "run_unfinished"
+    api.post(f"runs/{second['id']}/cancel")
+    hold = api.post("holds", {"run": second["id"], "reason": "A dispute."})
+    assert erase(api, run=first["id"], expect=409)["code"] == "legal_hold"
+    api.ask("DELETE", f"holds/{hold['id']}")
+    erase(api, run=first["id"])
+
+
+def test_a_hold_keeps_a_thread_that_has_no_runs(api, waiting):
+    thread = api.thread(title="Kept")
+    api.post("holds", {"thread": thread["id"], "reason": "A dispute."})
+    assert erase(api, thread=thread["id"], expect=409)["code"] == "legal_hold"
+
+
+def test_erasing_a_run_removes_the_versions_that_were_built_on_its_own(api, target):
+    steps = [use("create_artifact", name="a", content="1"), use("append_artifact", name="a", content="2")]
+    api.deploy(target, [{"when": "turn == 1", **asks(steps[0])}, asks(steps[1])], artifacts=True)
+    _, second, _ = [api.say(thread, "Go") for thread in [api.thread()] for _ in range(3)]
+    erase(api, run=second["id"])
+    (artifact,) = api.list("artifacts")
+    assert (artifact["version"], api.get(f"artifacts/{artifact['id']}")["content"]) == (1, "1")
+    assert "Create it again" in api.results(api.say({"id": second["thread"]}, "Go"))[0]
