@@ -67,10 +67,9 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
             final = not any(part["type"] == "tool_call" for part in data["parts"])
             yield Turn(id, "assistant", text, thinking, is_json=final and spec.output_schema is not None)
     elif event.kind == "history.compacted":
+        count = f"{data['messages']} earlier {'message is' if data['messages'] == 1 else 'messages are'}"
         what = "summed up" if data["strategy"] == "summary" else "left out"
-        yield Turn(
-            id, "aside", f"For the model, earlier messages are {what}: {data['messages']}.", data.get("summary", "")
-        )
+        yield Turn(id, "aside", f"The model is now shown less: {count} {what}.", data.get("summary", ""))
     elif event.kind == "scope.switched" and (data["active"] or data.get("errors")):
         yield Turn(id, "aside", f"Scopes on: {', '.join(data['active']) or 'none'}.", " ".join(data.get("errors", ())))
     elif event.kind == "tool.requested" and (call := calls.get(data["call"])):

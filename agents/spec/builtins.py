@@ -104,6 +104,23 @@ _CATALOGUE: dict[str, tuple[Feature, ToolPermission, type[Document], str]] = {
 }
 
 
+_SENTENCES = {
+    "request_input": "Ask: {prompt}",
+    "learn_skill": "Learn the skill {name}",
+    "save_memory": "Remember: {text}",
+    "load_memory": "Load memories",
+    "search_memory": "Search memories for {query}",
+    "forget_memory": "Forget {key}",
+    "get_state": "Read the state",
+    "set_state": "Set {key} in the state",
+    "delete_state": "Delete {key} from the state",
+    "create_artifact": "Create {name}",
+    "append_artifact": "Add to {name}",
+    "read_artifact": "Read {name}",
+    "list_artifacts": "List the artifacts",
+}
+
+
 class BuiltinTool(Tool):
     """As an author lists it, to turn it on or to change how it is described and governed."""
 
@@ -131,7 +148,8 @@ class BuiltinTool(Tool):
     def completed(self) -> Self:
         _, permission, _, description = _CATALOGUE[self.name]
         own = {"permissions": (permission,), "input_schema": _SCHEMAS[self.name]}
-        return self.model_copy(update=own | {"description": self.description or description})
+        texts = {"description": self.description or description, "summary": self.summary or _SENTENCES[self.name]}
+        return self.model_copy(update=own | texts)
 
 
 def of_feature(feature: Feature) -> list[BuiltinTool]:

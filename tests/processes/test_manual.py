@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from agents.spec import yamltext
 from tests.support.client import asks, get_order, refund
 from tests.support.processes import COMMAND, ROOT
 from tests.support.programs import need
@@ -40,3 +41,15 @@ def test_the_manuals_suite_passes(api, target):
     api.deploy(target, asks(get_order()), asks(refund()))
     api.post("capsules/refunds/suites", content=blocks("docs/testing-changes.md", "yaml")[0])
     assert api.post("capsules/refunds/suites/main/evaluations?wait=60")["status"] == "passed"
+
+
+@pytest.mark.embedded
+def test_the_manuals_conversation_features_make_one_capsule(api):
+    pages = [f"docs/{name}.md" for name in ("prompts", "threads", "questions", "memory")]
+    parts = [yamltext.load(block.encode()).data for page in pages for block in blocks(page, "yaml")]
+    document = {name: value for part in parts for name, value in part.items() if name != "on_status"}
+    document["tools"] = [tool for part in parts for tool in part.get("tools", ())]
+    api.script({"text": '{"refund": false}'})
+    assert len(api.post("capsules", document)["warnings"]) == 0
+    run = api.post("runs?wait=60", {"capsule": "support", "input": "Hi", "context": {"customer_id": "81"}})
+    assert run["output"] == {"refund": False}
