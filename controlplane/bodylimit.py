@@ -1,11 +1,15 @@
 """Refusing an oversized request as it arrives. Django would first spool all of it to disk."""
 
+import re
 from typing import Any
 
 from django.conf import settings
 
+from agents.openapi.reading import MAX_BYTES
 from controlplane.api import problems
 from tenants.errors import TooLarge
+
+_TAKES_OPENAPI = re.compile(r"/api/v1/tenants/[^/]+/openapi-imports|/t/[^/]+/capsules/[^/]+/import")
 
 
 class BodyLimit:
@@ -13,7 +17,7 @@ class BodyLimit:
         self.app = app
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
+        limit = MAX_BYTES if _TAKES_OPENAPI.fullmatch(scope["path"]) else settings.DATA_UPLOAD_MAX_MEMORY_SIZE or 0
         received = 0
 
         async def refuse() -> None:

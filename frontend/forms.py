@@ -81,6 +81,12 @@ class Text(Line):
         return normalize_newlines(super().to_python(value) or "")
 
 
+class SecretText(Text):
+    def prepare_value(self, value: Any) -> str:
+        """As with `Secret`, a refused form asks for it again."""
+        return ""
+
+
 class Json(Text):
     def __init__(self, label: str, hint: str = "", **options: Any) -> None:
         super().__init__(label, hint, code=True, **options)

@@ -32,6 +32,7 @@ _SECTIONS: dict[str, tuple[str, list[Tab]]] = {
             ("Groups", "groups", "read_governance"),
             ("Keys", "keys", "hold_keys"),
             ("Secrets", "secrets", "administer"),
+            ("Credentials", "credentials", "administer"),
             ("Connections", "connections", "administer"),
             ("Notifications", "channels", "administer"),
             ("Deliveries", "deliveries", "administer"),

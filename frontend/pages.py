@@ -92,7 +92,8 @@ class Page(View):
         return self.show({form.which: form for form in self.forms()}, done) if isinstance(done, dict) else done
 
     def form(self, kind: type[F], name: str, initial: Values | None = None, /, **choices: Iterable[Any]) -> F:
-        form = kind(self.request.POST if self.submitted == name else None, initial=initial, auto_id=f"{name}-%s")
+        data, files = (self.request.POST, self.request.FILES) if self.submitted == name else (None, None)
+        form = kind(data, files, initial=initial, auto_id=f"{name}-%s")
         form.which = name
         for field, among in choices.items():
             form.fields[field].choices = pairs(among)  # type: ignore[attr-defined]

@@ -4,11 +4,11 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path, re_path
 
 from frontend import artifacts, entering, inbox, operating, overview, runs, threads
-from frontend.capsules import browsing, editing, history, playground, sharing, stores, suites, tools
+from frontend.capsules import browsing, editing, history, importing, playground, sharing, stores, suites, tools
 from frontend.evidence import entries, erasure
 from frontend.governance import budgets, policy, stops
 from frontend.pages import TenantPage
-from frontend.settings import credentials, notifications, people
+from frontend.settings import credentials, named_credentials, notifications, people
 
 TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "overview": ("", overview.Overview),
@@ -33,6 +33,7 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "capsule-edit": ("capsules/<slug:capsule>/edit", editing.ByForm),
     "capsule-yaml": ("capsules/<slug:capsule>/yaml", editing.AsYaml),
     "capsule-tools": ("capsules/<slug:capsule>/tools", tools.Tools),
+    "capsule-import": ("capsules/<slug:capsule>/import", importing.Import),
     "capsule-versions": ("capsules/<slug:capsule>/versions", history.Versions),
     "capsule-grants": ("capsules/<slug:capsule>/grants", sharing.Grants),
     "capsule-suites": ("capsules/<slug:capsule>/suites", suites.Suites),
@@ -50,6 +51,7 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "groups": ("settings/groups", people.Groups),
     "keys": ("settings/keys", credentials.Keys),
     "secrets": ("settings/secrets", credentials.Secrets),
+    "credentials": ("settings/credentials", named_credentials.Credentials),
     "connections": ("settings/connections", credentials.Connections),
     "channels": ("settings/notifications", notifications.Channels),
     "deliveries": ("settings/deliveries", notifications.Deliveries),

@@ -124,6 +124,8 @@ class ApiKey(TenantObject):
 
 class Secret(TenantObject):
     name = models.CharField(max_length=128)
+    # Of a named credential, whose value is a JSON document.
+    type = models.CharField(max_length=32, blank=True)
     ciphertext = models.TextField()
     hosts = models.JSONField()
     capsules = models.JSONField(default=list)

@@ -15,9 +15,9 @@ class SecretUnavailable(Exception):
     pass
 
 
-def store(name: str, value: str, hosts: list[str], capsules: Sequence[str] = ()) -> Secret:
+def store(name: str, value: str, hosts: list[str], capsules: Sequence[str] = (), type: str = "") -> Secret:
     secret = Secret.objects.filter(name=name).first() or Secret(id=new_id("sec"), name=name)
-    secret.hosts, secret.capsules = hosts, list(capsules)
+    secret.hosts, secret.capsules, secret.type = hosts, list(capsules), type
     secret.ciphertext = encrypt(value, context=_context(secret))
     secret.updated_at = timezone.now()
     secret.save()
@@ -27,16 +27,17 @@ def store(name: str, value: str, hosts: list[str], capsules: Sequence[str] = ())
 def reveal(name: str, url: str, capsule: str) -> str:
     """The value of a secret that the capsule is about to send to `url`."""
     secret = Secret.objects.filter(name=name).first()
+    kind, _, name = name.rpartition(":") if name.startswith("credential:") else ("secret", "", name)
     if secret is None:
-        raise SecretUnavailable(f"There is no secret '{name}'. An admin can add it with POST secrets.")
+        raise SecretUnavailable(f"There is no {kind} '{name}'. An admin can add it with POST {kind}s.")
     if not host_listed(url, secret.hosts):
-        raise SecretUnavailable(f"The secret '{name}' may not be sent to {host_of(url)}. An admin can list that host.")
+        raise SecretUnavailable(f"The {kind} '{name}' may not be sent to {host_of(url)}. An admin can list that host.")
     if secret.capsules and capsule not in secret.capsules:
-        raise SecretUnavailable(f"The secret '{name}' is not for the capsule '{capsule}'. An admin can list it.")
+        raise SecretUnavailable(f"The {kind} '{name}' is not for the capsule '{capsule}'. An admin can list it.")
     try:
         return decrypt(secret.ciphertext, context=_context(secret))
     except Undecryptable as error:
-        raise SecretUnavailable(f"The secret '{name}' cannot be read: {error}.") from None
+        raise SecretUnavailable(f"The {kind} '{name}' cannot be read: {error}.") from None
 
 
 def _context(secret: Secret) -> str:

@@ -23,19 +23,22 @@ def _host(text: str) -> str:
     return text.lower()
 
 
-class NewSecret(Document):
+class Guarded(Document):
     name: Name
-    value: SecretValue = Field(repr=False)
     hosts: list[Annotated[str, AfterValidator(_host)]] = Field(
         min_length=1, max_length=100, description="The only hosts that it is sent to, each `host` or `host:port`."
     )
     capsules: tuple[Name, ...] = Field((), max_length=100, description="If given, only these capsules can use it.")
 
 
+class NewSecret(Guarded):
+    value: SecretValue = Field(repr=False)
+
+
 def visible_secrets(*, by: Principal) -> QuerySet[Secret]:
     """Authors see names and hosts, since they write them in capsules. A connection's key is not listed."""
     by.require(Permission.PUBLISH)
-    return Secret.objects.filter(connection=None)
+    return Secret.objects.filter(connection=None, type="")
 
 
 def put_secret(request: NewSecret, *, by: Principal) -> Secret:

@@ -9,11 +9,17 @@ from agents.spec import summaries
 from agents.spec.builtins import BuiltinTool
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.tools import CONTEXT_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool, Purpose, Tool
+from agents.tools.results import CURSOR_VARIABLES
 from tenants import jsontext
 from tenants.destinations import check_url, origin_of
 from tenants.errors import Fault, pointer, suggestion
 
 _TRANSPORT_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
+# Each would let the model be someone else, or make the request another one than policy saw.
+_NOT_AN_ARGUMENT = (
+    *("authorization", "proxy-authorization", "cookie", "content-type", "idempotency-key", "x-forwarded-host"),
+    *("x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"),
+)
 _URL_PARTS = re.compile(r"(?P<origin>[^/]*//[^/?#]*)?(?P<path>[^?#]*)(?P<rest>.*)", re.DOTALL)
 
 
@@ -93,7 +99,7 @@ def _tool_faults(tool: Tool) -> Iterator[Fault]:
     if tool.input_schema.get("type", "object") != "object":
         yield Fault("/input_schema/type", "A tool's arguments are an object: write `type: object`.")
     if isinstance(tool, HttpTool):
-        yield from _request_faults(tool)
+        yield from (*_request_faults(tool), *_placement_faults(tool), *_reading_faults(tool))
     elif "${secrets." in jsontext.dumps(tool.fixed):
         yield Fault("/fixed", "A client is never given a secret.")
     try:
@@ -120,6 +126,34 @@ def _request_faults(tool: HttpTool) -> Iterator[Fault]:
             yield Fault(pointer(path), "Name a secret as `${secrets.NAME}`.")
         if isinstance(value, str) and path[0] != "headers" and CONTEXT_REFERENCE.search(value):
             yield Fault(pointer(path), "`${context.NAME}` works in headers only. For an argument, use `from_context`.")
+
+
+def _placement_faults(tool: HttpTool) -> Iterator[Fault]:
+    own = {name.lower() for name in (*_TRANSPORT_HEADERS, *_NOT_AN_ARGUMENT, *tool.headers)}
+    in_body = [name for name in (*_declared(tool), *tool.fixed) if name not in tool.path_arguments]
+    in_body = [name for name in in_body if tool.place_of(name) in ("body", "file", "whole_body")]
+    for name, place in tool.place.items():
+        at = pointer(("place", name))
+        yield from _undeclared([name], tool, at)
+        if name in tool.path_arguments:
+            yield Fault(at, "This argument is in the URL's path.")
+        elif place == "header" and (name.lower() in own or not re.fullmatch(r"[\w-]+", name, re.ASCII)):
+            yield Fault(at, "An argument cannot be this header.")
+        elif place == "file" and tool.encoding != "multipart":
+            yield Fault(at, "A file needs `encoding: multipart`.")
+        elif place == "whole_body" and (tool.encoding != "json" or in_body != [name] or _is_open(tool.input_schema)):
+            yield Fault(at, "A whole body is JSON, and leaves no room in the body for anything else.")
+        elif place not in ("query", "header") and tool.method in ("GET", "HEAD"):
+            yield Fault(at, f"A {tool.method} has no body.")
+    if tool.credential and "authorization" in map(str.lower, tool.headers):
+        yield Fault("/credential", "It gives the Authorization header, which is in `headers` too.")
+
+
+def _reading_faults(tool: HttpTool) -> Iterator[Fault]:
+    for field in ("pages", "follow_redirects"):
+        if getattr(tool, field) and not tool.only_reads:
+            yield Fault(f"/{field}", "This makes further requests, so it is for a GET whose only permission is `read`.")
+    yield from condition_faults(tool.pages.cursor if tool.pages else None, "/pages/cursor", CURSOR_VARIABLES)
 
 
 def _url_faults(tool: HttpTool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from agents.capsules.tool_checks import may_take
 from agents.engine import conditions, policy
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Rule, TenantPolicy, matches
-from agents.spec.tools import HttpTool, Tool
+from agents.spec.tools import CREDENTIAL, HttpTool, Tool
 from approvals.quorum import Audience
 from tenants.destinations import host_listed, host_of
 from tenants.errors import Fault, suggestion
@@ -69,12 +69,13 @@ def _unmatched(what: str, patterns: Sequence[str], names: list[str]) -> Iterator
 
 def _about_secrets(names: Sequence[str], url: str, capsule: str, secrets: dict[str, Secret]) -> Iterator[str]:
     for name in names:
+        what = f"credential '{name.removeprefix(CREDENTIAL)}'" if name.startswith(CREDENTIAL) else f"secret '{name}'"
         if name not in secrets:
-            yield f"There is no secret '{name}' yet.{suggestion(name, secrets)}"
+            yield f"There is no {what} yet.{suggestion(name, secrets).replace(CREDENTIAL, '')}"
         elif not host_listed(url, secrets[name].hosts):
-            yield f"The secret '{name}' may not be sent to {host_of(url)}."
+            yield f"The {what} may not be sent to {host_of(url)}."
         elif secrets[name].capsules and capsule not in secrets[name].capsules:
-            yield f"The secret '{name}' is not for this capsule."
+            yield f"The {what} is not for this capsule."
 
 
 def _about_oversight(tool: Tool, spec: CapsuleSpec, above: TenantPolicy) -> Iterator[str]:

@@ -1,11 +1,13 @@
 """Whether arguments fit a tool, whoever wrote them."""
 
+import re
 from typing import Any
 
 from agents.engine import schemas, waiting
 from agents.engine.policy import argument_at
 from agents.spec.builtins import BuiltinTool
 from agents.spec.tools import ANSWERS, HttpTool, Tool
+from tenants import jsontext
 from tenants.errors import Fault, Invalid, pointer
 from tenants.validation import validate
 
@@ -49,8 +51,8 @@ def faults(tool: Tool, arguments: dict[str, Any]) -> list[Fault]:
 
 def request_faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
     """What would let an argument change the request beyond its own place in it."""
-    taken = [*tool.fixed, *(name for name, _ in tool.own_query if not tool.has_body)]
-    taken += [ANSWERS] if "asks" in tool.on_status.values() else []
+    taken = [*tool.fixed, *([ANSWERS] if "asks" in tool.on_status.values() else [])]
+    in_query = [*taken, *(name for name, _ in tool.own_query)]
     return [
         *(
             Fault(pointer([name]), "a part of the URL must be text or a number, and not empty, '.' or '..'")
@@ -61,7 +63,12 @@ def request_faults(tool: HttpTool, arguments: dict[str, Any]) -> list[Fault]:
             Fault(pointer([name]), "this value is set by the tool")
             for name in arguments
             if name not in tool.path_arguments and name not in tool.fixed
-            if any(_same_field(name, other) for other in taken)
+            if any(_same_field(name, other) for other in (in_query if tool.place_of(name) == "query" else taken))
+        ),
+        *(
+            Fault(pointer([name]), "a header takes one line of plain ASCII")
+            for name, value in arguments.items()
+            if tool.place_of(name) == "header" and not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", jsontext.as_text(value))
         ),
     ]
 

@@ -26,12 +26,16 @@ WEEK = 7 * 86400
 
 SECRET_REFERENCE = re.compile(r"\$\{secrets\.([A-Za-z0-9][A-Za-z0-9_-]*)\}")
 CONTEXT_REFERENCE = re.compile(r"\$\{context\.([\w-]+(?:\.[\w-]+)*)\}")
+CREDENTIAL = "credential:"
+"""Before a credential's name in the vault. No `${secrets.NAME}` can hold a colon."""
 KEY_REFERENCE = "${idempotency_key}"
 ANSWERS = "answers"
 """The field in which a tool that asked gets the answers so far."""
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 
 ContextPath = Annotated[str, StringConstraints(pattern=r"^[\w-]+(\.[\w-]+)*$", max_length=255)]
+FieldPath = Annotated[str, StringConstraints(pattern=r"^[^.]+(\.[^.]+)*$", max_length=255)]
+Place = Literal["query", "header", "body", "file", "whole_body"]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True), StringConstraints(strip_whitespace=True)]
 
@@ -64,6 +68,21 @@ class Probe(SideRequest):
     patience_seconds: Number = Field(
         60, ge=0, le=3600, description="How long the target may go on with a request that it has not answered."
     )
+
+
+class Pages(Document):
+    """With no `cursor`, the next page is the one that the `Link` header names."""
+
+    max: Whole = Field(5, ge=1, le=100)
+    items: FieldPath | None = Field(None, description="Where a page's list is, unless the body is the list.")
+    cursor: str | None = Field(None, description="CEL over `body` and `items`: the next page's cursor, or null.")
+    parameter: Label | None = Field(None, description="The query parameter that takes the cursor.")
+
+    @model_validator(mode="after")
+    def _can_ask(self) -> Self:
+        if bool(self.cursor) != bool(self.parameter):
+            raise ValueError("`cursor` and `parameter` go together. Give both, or neither to follow `Link`.")
+        return self
 
 
 class Tool(Document):
@@ -131,7 +150,12 @@ class HttpTool(Tool):
     method: Method = "GET"
     url: str = Field(max_length=4096, description="`{name}` in the path is filled from that argument.")
     headers: dict[HeaderName, HeaderValue] = {}
-    encoding: Literal["json", "form"] = "json"
+    credential: Name | None = Field(None, description="The named credential that gives its `Authorization` header.")
+    encoding: Literal["json", "form", "multipart"] = "json"
+    place: dict[str, Place] = Field({}, description="Where an argument goes, if not where its method puts it.")
+    select: tuple[FieldPath, ...] = Field((), max_length=100, description="The only fields of a result that are kept.")
+    pages: Pages | None = None
+    follow_redirects: bool = Field(False, description="For a read, within its own origin.")
     recovery: Recovery | None = Field(None, description="What follows an unknown outcome. Reads retry; others hold.")
     idempotency_window: Number = Field(86400, gt=0, description="Seconds for which the target remembers a key.")
     probe: Probe | None = Field(None, description="For `recovery: probe`: asks whether the key took effect.")
@@ -153,7 +177,8 @@ class HttpTool(Tool):
         side: SideRequest = getattr(self, purpose)
         fixed = (self.fixed if purpose == "dry_run" else {}) | side.fixed
         headers = {name: value for name, value in self.headers.items() if KEY_REFERENCE not in value}
-        changes = {"method": side.method, "url": side.url, "fixed": fixed, "headers": headers, "on_status": {}}
+        changes: dict[str, Any] = {"method": side.method, "url": side.url, "fixed": fixed, "headers": headers}
+        changes |= {"place": self.place if purpose == "dry_run" else {}, "select": (), "pages": None, "on_status": {}}
         return self.model_copy(update=changes | {"name": f"{self.name}.{purpose}", "permissions": ("read",)})
 
     @property
@@ -167,6 +192,9 @@ class HttpTool(Tool):
     @property
     def has_body(self) -> bool:
         return self.method in ("POST", "PUT", "PATCH")
+
+    def place_of(self, name: str) -> Place:
+        return self.place.get(name, "body" if self.has_body else "query")
 
     @property
     def path_arguments(self) -> list[str]:
@@ -183,4 +211,6 @@ class HttpTool(Tool):
 
     @property
     def secrets(self) -> list[str]:
-        return sorted(set(SECRET_REFERENCE.findall(jsontext.dumps([self.url, self.headers, self.fixed]))))
+        """The names under which the vault holds all that it sends."""
+        named = SECRET_REFERENCE.findall(jsontext.dumps([self.url, self.headers, self.fixed]))
+        return sorted({*named, *([CREDENTIAL + self.credential] if self.credential else [])})

@@ -1,9 +1,12 @@
 """Building the request of an HTTP tool. Arguments stay data: they are encoded, never read as a template."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
+
+import httpx2
 
 from agents.engine.steps import Send
 from agents.spec.tools import ANSWERS, CONTEXT_REFERENCE, KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool
@@ -11,7 +14,6 @@ from tenants import jsontext
 
 _URL_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
 _HEADER_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{CONTEXT_REFERENCE.pattern}")
-_CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
 def build(tool: HttpTool, send: Send, secrets: dict[str, str], context: dict[str, str]) -> dict[str, Any]:
@@ -35,16 +37,32 @@ def build(tool: HttpTool, send: Send, secrets: dict[str, str], context: dict[str
     values = {name: value for name, value in arguments.items() if name not in tool.path_arguments}
     values |= jsontext.map_text(tool.fixed, filled)
     values |= {ANSWERS: list(send.call.answers)} if send.call.answers and send.idempotency_key == key else {}
-    headers = {"idempotency-key": send.idempotency_key}
-    content = None
-    if tool.has_body:
-        headers["content-type"] = _CONTENT_TYPES[tool.encoding]
-        content = jsontext.dumps(values) if tool.encoding == "json" else urlencode(list(_fields(values, lists=True)))
-    elif query := urlencode(list(_fields(values, lists=tool.encoding == "form"))):
+    placed: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, value in values.items():
+        placed[tool.place_of(name)][name] = value
+    if query := urlencode(list(_fields(placed["query"], lists=tool.encoding == "form"))):
         url += ("&" if "?" in url else "?") + query
+    headers = {name.lower(): jsontext.as_text(value) for name, value in placed["header"].items() if value is not None}
+    headers["idempotency-key"] = send.idempotency_key
+    content = None
+    if tool.has_body or placed["body"] or placed["file"] or placed["whole_body"]:
+        headers["content-type"], content = _body(tool, placed)
     headers |= {name.lower(): header(value) for name, value in tool.headers.items()}
     encoded = {name: value.encode() for name, value in headers.items()}
     return {"method": tool.method, "url": url, "headers": encoded, "content": content}
+
+
+def _body(tool: HttpTool, placed: dict[str, dict[str, Any]]) -> tuple[str, str | bytes]:
+    """Its type, and itself."""
+    if tool.encoding == "json":
+        return "application/json", jsontext.dumps(next(iter(placed["whole_body"].values()), placed["body"]))
+    fields = list(_fields(placed["body"], lists=True))
+    if tool.encoding == "form":
+        return "application/x-www-form-urlencoded", urlencode(fields)
+    parts: list[Any] = [(name, (None, text.encode())) for name, text in fields]
+    parts += [(name, (name, jsontext.as_text(v).encode())) for name, v in placed["file"].items() if v is not None]
+    encoded = httpx2.Request("POST", "/", files=parts)
+    return encoded.headers.get("content-type", "multipart/form-data"), encoded.read()
 
 
 def _fields(value: Any, name: str = "", *, lists: bool) -> Iterator[tuple[str, str]]:

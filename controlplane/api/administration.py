@@ -4,11 +4,11 @@ from datetime import datetime
 
 from pydantic import AliasPath, BaseModel, Field
 
-from agents.administration import connections, groups, keys, members, secrets
+from agents.administration import connections, credentials, groups, keys, members, secrets
 from agents.providers.capabilities import Report
 from agents.providers.prices import Rates
 from controlplane.api.base import NoFields, TenantView, operation
-from controlplane.api.paging import Page, PageQuery, each, page, page_of
+from controlplane.api.paging import Page, PageQuery, each, page, page_of, through
 from tenants.roles import Role
 
 
@@ -145,6 +145,25 @@ class OneSecret(TenantView):
     def delete(self, name: str) -> None:
         """Delete a secret."""
         secrets.delete_secret(name, by=self.by)
+
+
+class Credentials(TenantView):
+    @operation("credentials_list", {200: page_of(credentials.CredentialRecord)})
+    def get(self, query: PageQuery) -> Page:
+        """List named credentials, without their values."""
+        return page(self.request, query, credentials.visible_credentials(by=self.by), through(credentials.describe))
+
+    @operation("credentials_store", {201: credentials.CredentialRecord})
+    def post(self, body: credentials.NewCredential) -> credentials.CredentialRecord:
+        """Store a credential, or replace the one of that name."""
+        return credentials.describe(credentials.put_credential(body, by=self.by))
+
+
+class OneCredential(TenantView):
+    @operation("credentials_delete", {204: None})
+    def delete(self, name: str) -> None:
+        """Delete a credential."""
+        credentials.delete_credential(name, by=self.by)
 
 
 class Connections(TenantView):

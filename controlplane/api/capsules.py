@@ -1,11 +1,14 @@
 from django.http import HttpResponse, JsonResponse
 from pydantic import BaseModel, Field
 
-from agents.capsules import grants, publishing, versions
+from agents.capsules import grants, publishing, rights, versions
 from agents.capsules.versions import VersionDetail, VersionSummary
+from agents.openapi import importing
 from agents.spec.capsule import CapsuleSpec
 from controlplane.api.base import ApiView, TenantView, operation, respond
 from controlplane.api.paging import Page, PageQuery, page, page_of
+from tenants.database import release_connection
+from tenants.roles import Permission
 from tenants.validation import Document, Whole
 
 
@@ -102,6 +105,18 @@ class CapsuleGrants(TenantView):
     def put(self, name: str, body: grants.Grants) -> grants.Grants:
         """Replace a capsule's grants."""
         return grants.set_grants(name, body, by=self.by)
+
+
+class OpenApiImports(TenantView):
+    @operation("capsules_import_openapi", {200: importing.Imported}, request={"application/octet-stream": bytes})
+    def post(self, query: importing.Choice) -> importing.Imported:
+        """Turn operations of an OpenAPI 3 file into tools, or list them.
+
+        The body is the file, as JSON or YAML, of 32 MiB at most. Nothing is stored.
+        """
+        rights.require_anywhere(self.by, Permission.PUBLISH)
+        release_connection()
+        return importing.read(self.request.read(), query)
 
 
 class CapsuleSchema(ApiView):

@@ -90,6 +90,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("name", models.CharField(max_length=128)),
+                ("type", models.CharField(blank=True, max_length=32)),
                 ("ciphertext", models.TextField()),
                 ("hosts", models.JSONField()),
                 ("capsules", models.JSONField(default=list)),

@@ -28,7 +28,7 @@ ALLOWED = {
     **{f"memories_{name}": "developer caller" for name in ("list", "read", "save", "search", "forget")},
     **{f"state_{name}": "developer" for name in ("list", "read", "set", "delete")},
     "threads_create": "developer caller",
-    "runs_give_input": "developer",
+    **dict.fromkeys(["runs_give_input", "credentials_list", "capsules_import_openapi"], "developer"),
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),
     **dict.fromkeys(["budgets_list", "usage_report", "groups_list"], "developer auditor"),

@@ -31,7 +31,7 @@ PAGES = {
     "viewer": READERS,
     "approver": READERS,
     "auditor": f"{READERS} {GOVERNANCE} ledger entry export erasure",
-    "developer": f"{READERS} {GOVERNANCE} {AUTHORING} playground artifact secrets connections",
+    "developer": f"{READERS} {GOVERNANCE} {AUTHORING} playground artifact secrets credentials connections",
 }
 
 

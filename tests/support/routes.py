@@ -51,6 +51,8 @@ BODIES = {
     "members_add": {"email": "new@example.com", "role": "viewer"},
     "members_change_role": {"role": "auditor"},
     "keys_create": {"name": "k", "role": "viewer"},
+    "credentials_store": {"name": "c", "type": "bearer", "values": {"token": "t"}, "hosts": ["shop.example"]},
+    "capsules_import_openapi": {"openapi": "3.1.0", "paths": {}},
     "secrets_store": {"name": "s", "value": "v", "hosts": ["shop.example"]},
     "connections_store": {"name": "c", "provider": "openai", "api_key": "k"},
 }
@@ -127,6 +129,7 @@ def furnish(api, target):
     approval = api.approval(run)
     api.post("secrets", {"name": "spare", "value": "v", "hosts": ["shop.example"]})
     api.post("connections", {"name": "spare", "provider": "scripted", "script": [{"text": "OK"}]})
+    api.post("credentials", BODIES["credentials_store"] | {"name": "spare"})
     api.post("groups", {"name": "spare"})
     api.post("budgets", BODIES["budgets_store"] | {"name": "spare"})
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
@@ -146,7 +149,7 @@ def furnish(api, target):
         "case": suite["cases"][0]["id"],
         "evaluation": api.post("capsules/refunds/suites/spare/evaluations?wait=60")["id"],
         "hold": api.post("holds", {"run": ended["id"], "reason": "A dispute."})["id"],
-        **dict.fromkeys(["secrets", "connections", "groups", "budgets", "channels"], "spare"),
+        **dict.fromkeys(["secrets", "credentials", "connections", "groups", "budgets", "channels"], "spare"),
         "capsules": "refunds",
         "tool": "get_order",
         "number": 1,

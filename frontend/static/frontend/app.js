@@ -2,6 +2,7 @@
 
 import "./chat.js";
 import "./editor.js";
+import "./importing.js";
 import "./keyboard.js";
 import "./live.js";
 import { localiseTimes } from "./times.js";

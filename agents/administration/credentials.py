@@ -1,0 +1,63 @@
+"""Named credentials. Each is a secret that holds a document, so it is guarded as secrets are."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from django.db.models import QuerySet
+from pydantic import BaseModel, Field
+
+from agents.administration.secrets import Guarded
+from agents.spec.tools import CREDENTIAL
+from ledger.writing import administering, record
+from tenants import credentials, vault
+from tenants.errors import Fault, Invalid, NotFound
+from tenants.models import Secret
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import validate
+
+
+class NewCredential(Guarded):
+    type: Literal["bearer", "basic", "oauth_client", "github_app"]
+    values: dict[str, Any] = Field(repr=False, description="Those of its type. They are never shown again.")
+
+
+class CredentialRecord(BaseModel):
+    name: str
+    type: str
+    hosts: list[str]
+    capsules: list[str]
+    updated_at: datetime
+
+
+def describe(secret: Secret) -> CredentialRecord:
+    return CredentialRecord.model_validate(vars(secret) | {"name": secret.name.removeprefix(CREDENTIAL)})
+
+
+def visible_credentials(*, by: Principal) -> QuerySet[Secret]:
+    by.require(Permission.PUBLISH)
+    return Secret.objects.exclude(type="").defer("ciphertext")
+
+
+def put_credential(request: NewCredential, *, by: Principal) -> Secret:
+    by.require(Permission.ADMINISTER)
+    try:
+        credential = validate(credentials.KINDS[request.type], request.values | {"type": request.type})
+    except Invalid as error:
+        raise Invalid(*(Fault(f"/values{fault.pointer}", fault.detail) for fault in error.faults)) from None
+    with administering():
+        text = credential.model_dump_json()
+        secret = vault.store(CREDENTIAL + request.name, text, request.hosts, request.capsules, request.type)
+        config = request.model_dump(exclude={"values"}) | credential.model_dump(include={"token_url", "api_url"})
+        record("credential.stored", secret.id, by=by, config=config)
+    return secret
+
+
+def delete_credential(name: str, *, by: Principal) -> None:
+    by.require(Permission.ADMINISTER)
+    with administering():
+        secret = visible_credentials(by=by).filter(name=CREDENTIAL + name).first()
+        if secret is None:
+            raise NotFound(f"There is no credential '{name}'.")
+        record("credential.deleted", secret.id, by=by, config={"name": name})
+        secret.delete()

@@ -1,0 +1,1 @@
+"""Tools from an OpenAPI 3 description."""

@@ -1,0 +1,223 @@
+"""Listing a description's operations, and making tools of those that are chosen. Nothing is stored or sent."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from agents.capsules import tool_checks
+from agents.openapi import schemas
+from agents.openapi.reading import Description, Unusable
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.policy import matches
+from agents.spec.tools import HttpTool
+from tenants import jsontext
+from tenants.destinations import Url
+from tenants.errors import Fault, Invalid, suggestion
+from tenants.validation import Document, Name, validate
+
+MOST_TOOLS = 256
+MOST_OPERATIONS = 20_000
+
+_METHODS = ("get", "head", "post", "put", "patch", "delete")
+_ENCODINGS = {"json": "json", "x-www-form-urlencoded": "form", "multipart/form-data": "multipart"}
+_SET_ELSEWHERE = ("accept", "content-type", "authorization", "idempotency-key")
+_MOVES_MONEY = re.compile("refund|pay|charge|transfer", re.IGNORECASE)
+
+
+class Choice(Document):
+    operations: str = Field("", description="Names or ids, with commas between them; `*` stands for any text.")
+    server: Url | None = Field(None, description="In place of the description's first server.")
+    credential: Name | None = Field(None, description="The named credential for the tools to use.")
+
+
+class Listed(BaseModel):
+    name: str = Field(description="That of its tool.")
+    id: str | None
+    method: str
+    path: str
+    summary: str
+
+
+class Imported(BaseModel):
+    operations: list[Listed] = Field(description="Those that were chosen or, with no choice, all.")
+    tools: list[dict[str, Any]] = Field(description="For a capsule's `tools`. Permissions and risk are suggestions.")
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Operation:
+    listed: Listed
+    path_item: dict[str, Any]
+    own: dict[str, Any]
+
+
+def read(raw: bytes, choice: Choice) -> Imported:
+    description = Description(raw)
+    operations = list(_operations(description))
+    if not (patterns := tuple(filter(None, map(str.strip, choice.operations.split(","))))):
+        return Imported(operations=[operation.listed for operation in operations], tools=[], warnings=[])
+    chosen, tools, warnings = _chosen(operations, patterns), [], []
+    for operation in chosen:
+        name = operation.listed.name
+        try:
+            tool, notes = _tool(operation, description, choice)
+        except Unusable as error:
+            raise Invalid(Fault("/operations", f"{name} cannot be imported. {error}")) from None
+        except (AttributeError, TypeError, KeyError):
+            raise Invalid(Fault("/operations", f"{name} cannot be imported: it is not valid OpenAPI.")) from None
+        tools.append(tool)
+        warnings += [f"{name}: {note}" for note in notes]
+    if not choice.credential and any(o.own.get("security", description.root.get("security")) for o in chosen):
+        warnings.append("The API asks for authentication. Name a credential, or add a header that holds a secret.")
+    return Imported(operations=[operation.listed for operation in chosen], tools=tools, warnings=warnings)
+
+
+def _operations(description: Description) -> Iterator[_Operation]:
+    taken: Counter[str] = Counter()
+    if len(paths := description.root["paths"]) > MOST_OPERATIONS:
+        raise Invalid(Fault("/paths", f"A description can have {MOST_OPERATIONS:,} paths at most."))
+    for path, given in paths.items():
+        try:
+            item = description.resolved(given)
+        except Unusable as error:
+            raise Invalid(Fault("/paths", f"{path[:100]} cannot be read. {error}")) from None
+        for method in (m for m in _METHODS if isinstance(item, dict) and isinstance(item.get(m), dict)):
+            own, path = item[method], jsontext.mend(path)
+            id = jsontext.mend(own["operationId"])[:255] if isinstance(own.get("operationId"), str) else None
+            name = re.sub(r"[^A-Za-z0-9-]+", "_", id or f"{method} {path}").strip("_-") or method
+            if len(name) > 64 or taken[name]:
+                name = f"{name[:55]}_{hashlib.sha256(f'{method} {path}'.encode()).hexdigest()[:8]}"
+            taken[name] += 1
+            summary = jsontext.mend(schemas.brief(own.get("summary") or own.get("description"), 200))
+            yield _Operation(Listed(name=name, id=id, method=method.upper(), path=path, summary=summary), item, own)
+
+
+def _chosen(operations: list[_Operation], patterns: tuple[str, ...]) -> list[_Operation]:
+    found: dict[str, _Operation] = {}
+    for pattern in patterns[: MOST_TOOLS + 1]:
+        hits = [o for o in operations if matches(o.listed.name, (pattern,)) or matches(o.listed.id or "", (pattern,))]
+        if not hits:
+            hint = suggestion(pattern, [operation.listed.name for operation in operations])
+            raise Invalid(Fault("/operations", f"No operation is named '{pattern[:100]}'.{hint}"))
+        found |= {operation.listed.name: operation for operation in hits}
+    if len(found) > MOST_TOOLS or len(patterns) > MOST_TOOLS:
+        raise Invalid(Fault("/operations", f"A capsule can have {MOST_TOOLS} tools at most. Choose fewer."))
+    return list(found.values())
+
+
+class _Arguments:
+    """A tool has one set of arguments, where OpenAPI has one for each place."""
+
+    def __init__(self, operation: _Operation, description: Description) -> None:
+        self.path, self.notes = operation.listed.path, list[str]()
+        self.properties: dict[str, Any] = {}
+        self.required: list[str] = []
+        self.place: dict[str, str] = {}
+        self.encoding = "json"
+        self.headers: dict[str, str] = {}
+        self._description, self._converter = description, schemas.Converter(description)
+        self._usual = "body" if operation.listed.method in ("POST", "PUT", "PATCH") else "query"
+        given = [
+            description.resolved(p) for of in (operation.path_item, operation.own) for p in of.get("parameters", ())
+        ]
+        parameters = list({(parameter["in"], parameter["name"]): parameter for parameter in given}.values())
+        if operation.listed.method not in ("GET", "HEAD"):
+            self._take_body(description.resolved(operation.own.get("requestBody") or {}))
+        for parameter in sorted(parameters, key=lambda parameter: parameter["in"] == "path"):
+            self._take_parameter(parameter)
+        self.notes += ["Its deepest fields are left for the API to check."] * self._converter.loosened
+
+    def _take_body(self, body: dict[str, Any]) -> None:
+        content = body.get("content") or {}
+        known = [(encoding, type) for word, encoding in _ENCODINGS.items() for type in content if word in type]
+        if content and not known:
+            raise Unusable(f"Its body is {next(iter(content))[:100]}; a tool sends JSON, a form or multipart.")
+        self.encoding, type = known[0] if known else ("json", "")
+        self.headers = {"Content-Type": type} if type.endswith("+json") and "*" not in type else {}
+        schema = self._converter.convert((content.get(type) or {}).get("schema"))
+        properties, required = schemas.fields_of(schema)
+        for name, its in properties.items():
+            is_file = self.encoding == "multipart" and its.get("format") == "binary"
+            self._add(name, its, "file" if is_file else "body", name in required)
+        if known and self.encoding == "json" and not properties and schema.get("additionalProperties") is not False:
+            self._add("body", schema, "whole_body", body.get("required") is True)
+
+    def _take_parameter(self, parameter: dict[str, Any]) -> None:
+        name, place, needed = parameter["name"], parameter["in"], parameter.get("required") is True
+        schema = self._converter.convert(parameter.get("schema"))
+        schema |= {"description": text} if (text := schemas.brief(parameter.get("description"), 300)) else {}
+        if place == "path":
+            # The name of a part of the path is ours to choose.
+            own = f"{name}_in_path" if name in self.properties else name
+            self.path = self.path.replace(f"{{{name}}}", f"{{{own}}}")
+            self._add(own, schema, self._usual, True)
+        elif place == "header" and name.lower() in _SET_ELSEWHERE:
+            return
+        elif place == "cookie" or name in self.properties:
+            if needed:
+                raise Unusable(f"It needs the {place} parameter '{name}', which a tool cannot send.")
+            self.notes.append(f"The {place} parameter '{name}' is left out.")
+        else:
+            self._add(name, _as_sent(parameter, schema), place, needed)
+            if parameter.get("style") == "deepObject" and self._usual == "query":
+                self.encoding = "form"
+
+    def _add(self, name: str, schema: dict[str, Any], place: str, needed: bool) -> None:
+        self.properties[name] = schema
+        self.required += [name] * needed
+        self.place |= {} if place == self._usual else {name: place}
+
+
+def _as_sent(parameter: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """A list that is to be one value is asked for as that text."""
+    style = parameter.get("style", "form" if parameter["in"] == "query" else "simple")
+    if schema.get("type") != "array" or style == "deepObject" or parameter.get("explode", style == "form"):
+        return schema
+    between = {"spaceDelimited": "spaces", "pipeDelimited": "|"}.get(style, "commas")
+    return {"type": "string", "description": f"{schema.get('description', '')} Separated by {between}.".strip()}
+
+
+def _tool(operation: _Operation, description: Description, choice: Choice) -> tuple[dict[str, Any], list[str]]:
+    listed, arguments = operation.listed, _Arguments(operation, description)
+    reads = listed.method in ("GET", "HEAD")
+    grave = listed.method == "DELETE" or _MOVES_MONEY.search(listed.path)
+    required = {"required": arguments.required} if arguments.required else {}
+    document = {
+        "name": listed.name,
+        "kind": "http",
+        "description": schemas.brief(operation.own.get("description"), 1000) or listed.summary,
+        "method": listed.method,
+        "url": (choice.server or _server(operation, description)).rstrip("/") + arguments.path,
+        "credential": choice.credential,
+        "headers": arguments.headers,
+        "encoding": arguments.encoding,
+        "place": arguments.place,
+        "input_schema": {"type": "object", "properties": arguments.properties, **required},
+        "permissions": ["read" if reads else "write"],
+        "risk": "low" if reads else "high" if grave else "medium",
+    }
+    try:
+        jsontext.check_bounds(document)
+        jsontext.check_storable(document)
+        tool = validate(HttpTool, document)
+        if faults := tool_checks.faults(tool, CapsuleSpec(name="imported", tools=(tool,))):
+            raise Invalid(*faults)
+    except Invalid as error:
+        raise Unusable(error.detail) from None
+    return tool.model_dump(mode="json", exclude_defaults=True), arguments.notes
+
+
+def _server(operation: _Operation, description: Description) -> str:
+    servers = operation.own.get("servers") or operation.path_item.get("servers") or description.root.get("servers")
+    server: dict[str, Any] = servers[0] if servers else {"url": ""}
+    url: str = server["url"]
+    for name, variable in (server.get("variables") or {}).items():
+        url = url.replace(f"{{{name}}}", str(variable["default"]))
+    if "://" not in url:
+        raise Invalid(Fault("/server", "The description gives no whole address for its API. Give one."))
+    return url

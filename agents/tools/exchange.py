@@ -1,0 +1,152 @@
+"""The requests of one attempt: the tool's own and, for a read, its redirects and further pages."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import httpx2
+
+from agents.engine.results import ToolResult
+from agents.spec.tools import HttpTool, Pages, StatusMeaning
+from agents.tools import results
+from tenants import jsontext
+from tenants.errors import Invalid
+from tenants.scrubbing import Scrubber
+
+MAX_REDIRECTS = 5
+MAX_BYTES_TO_SHAPE = 4 * 2**20
+"""Of a response that `select` or `pages` will make smaller."""
+
+
+class TooLate(Exception):
+    pass
+
+
+@dataclass
+class Exchange:
+    tool: HttpTool
+    request: dict[str, Any]
+    scrub: Scrubber
+    may_send: Callable[[], bool]
+    sent: bool = False
+
+    async def result(self, http: httpx2.AsyncClient) -> ToolResult:
+        if self.tool.pages:
+            return await self._all_pages(http, self.tool.pages)
+        _, result = await self._one(http, httpx2.URL(self.request["url"]))
+        if not (self.tool.select and result.meaning == "succeeded" and result.body != ""):
+            return result
+        return self._within_limit(result, results.select(result.body, self.tool.select))
+
+    async def _all_pages(self, http: httpx2.AsyncClient, pages: Pages) -> ToolResult:
+        """A page that fails fails them all: a part must not pass for the whole."""
+        url: httpx2.URL | None = httpx2.URL(self.request["url"])
+        items: list[Any] = []
+        for count in range(1, pages.max + 1):
+            assert url is not None
+            response, result = await self._one(http, url)
+            if result.meaning != "succeeded":
+                return result
+            try:
+                found = results.items_of(result.body, pages)
+                url = self._next_page(response, url, result.body, found, pages)
+            except results.NotAPage as error:
+                return ToolResult("failed", f"Page {count}: {error}", "not_a_page", result.status)
+            items += results.select(found, self.tool.select)
+            if url is None or len(jsontext.dumps(items).encode()) > self.tool.max_response_bytes:
+                break
+        return self._within_limit(result, {"more": url is not None, "pages": count, "items": items})
+
+    def _next_page(
+        self, response: httpx2.Response, url: httpx2.URL, body: Any, items: list[Any], pages: Pages
+    ) -> httpx2.URL | None:
+        if pages.parameter:
+            cursor = results.cursor_after(body, items, pages) if items else None
+            return None if cursor is None else url.copy_set_param(pages.parameter, cursor)
+        link = next((link["url"] for link in response.links.values() if "next" in link.get("rel", "").split()), None)
+        if link and (following := self._nearby(response, link)) is None:
+            raise results.NotAPage("Its next page is on another origin, and is not asked for.")
+        return following if link else None
+
+    async def _one(self, http: httpx2.AsyncClient, url: httpx2.URL) -> tuple[httpx2.Response, ToolResult]:
+        """Each request passes the outbound guard, the lease and the deadline again."""
+        for _ in range(MAX_REDIRECTS + 1):
+            request: dict[str, Any] = self.request | {"url": url}
+            async with http.stream(**request, extensions={"trace": self._before_sending}) as response:
+                result = await self._read(response)
+            follows = self.tool.follow_redirects and self.tool.only_reads and response.has_redirect_location
+            if (moved := self._nearby(response, response.headers["location"]) if follows else None) is None:
+                break
+            url = moved
+        return response, result
+
+    def _nearby(self, response: httpx2.Response, reference: str) -> httpx2.URL | None:
+        """The tool's secrets go with the request, so it goes nowhere but to the same scheme, host and port."""
+        try:
+            here, there = response.url, response.url.join(reference)
+        except (httpx2.InvalidURL, ValueError):
+            return None
+        same = (there.scheme, there.host, there.port, there.userinfo) == (here.scheme, here.host, here.port, b"")
+        return there if same else None
+
+    async def _before_sending(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith("send_request_headers.started"):
+            if not self.may_send():
+                raise TooLate("the worker was held up past the intent's deadline or its lease")
+            self.sent = True
+
+    async def _read(self, response: httpx2.Response) -> ToolResult:
+        tool, status = self.tool, response.status_code
+        meaning = tool.on_status.get(str(status)) or tool.on_status.get(f"{status // 100}xx") or _meaning(status, tool)
+        shaped = meaning == "succeeded" and bool(tool.select or tool.pages)
+        body, truncated = await self._body(response, MAX_BYTES_TO_SHAPE if shaped else tool.max_response_bytes)
+        if shaped and tool.select and body and isinstance(body, str):
+            # What `select` leaves out may be what the model must not read.
+            body = f"[withheld: `select` needs JSON of {MAX_BYTES_TO_SHAPE:,} bytes at most]"
+        if meaning == "succeeded":
+            return ToolResult(meaning, {"status": status} if body == "" else body, "", status, None, truncated, body)
+        output = {"status": status, "body": body}
+        if response.has_redirect_location:
+            output["location"] = self.scrub.text(response.headers["location"])
+        retry_after = response.headers.get("retry-after", "")
+        wait = float(retry_after) if retry_after.isdecimal() else None
+        return ToolResult(meaning, output, "http_status", status, wait, truncated, body)
+
+    async def _body(self, response: httpx2.Response, limit: int) -> tuple[Any, bool]:
+        """The body as JSON if it is that, and as text otherwise; and whether it was cut."""
+        raw = bytearray()
+        async with aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                raw += chunk
+                if len(raw) > limit + self.scrub.longest:
+                    break
+        text = raw.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
+        if len(raw) > limit:
+            return self._cut(text, limit), True
+        text = self.scrub.text(text)
+        try:
+            return self.scrub.document(jsontext.loads(text)), False
+        except Invalid:
+            return text, False
+
+    def _within_limit(self, result: ToolResult, output: Any) -> ToolResult:
+        text, limit = jsontext.as_text(output), self.tool.max_response_bytes
+        too_long = len(text.encode()) > limit
+        return replace(
+            result, output=self._cut(text, limit) if too_long else output, truncated=result.truncated or too_long
+        )
+
+    def _cut(self, text: str, limit: int) -> str:
+        return self.scrub.start(text, limit) + f"\n[cut: the response is longer than {limit:,} bytes]"
+
+
+def _meaning(status: int, tool: HttpTool) -> StatusMeaning:
+    if 200 <= status < 300:
+        return "succeeded"
+    if status == 429:
+        return "retry"
+    if status >= 500:
+        return "retry" if tool.only_reads else "unknown"
+    # Servers answer a write that they have carried out with these redirects.
+    return "unknown" if status in (302, 303) and not tool.only_reads else "failed"

@@ -1,0 +1,44 @@
+"""Shaping what an API answers into what a model should read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.engine.policy import argument_at
+from agents.spec.tools import Pages
+from tenants import jsontext
+
+CURSOR_VARIABLES = frozenset({"body", "items"})
+
+
+class NotAPage(Exception):
+    pass
+
+
+def select(value: Any, paths: Sequence[str]) -> Any:
+    """Only these fields, in the same shape. A path goes through a list to each of its items."""
+    if not paths or "" in paths:
+        return value
+    if isinstance(value, list):
+        return [select(item, paths) for item in value]
+    if not isinstance(value, dict):
+        return value
+    below: dict[str, list[str]] = {}
+    for name, _, rest in (path.partition(".") for path in paths):
+        below.setdefault(name, []).append(rest)
+    return {name: select(value[name], rests) for name, rests in below.items() if name in value}
+
+
+def items_of(body: Any, pages: Pages) -> list[Any]:
+    if not isinstance(items := argument_at(body, pages.items) if pages.items else body, list):
+        raise NotAPage(f"The answer has no list at '{pages.items}'." if pages.items else "The answer is not a list.")
+    return items
+
+
+def cursor_after(body: Any, items: list[Any], pages: Pages) -> str | None:
+    assert pages.cursor is not None
+    try:
+        cursor = compile_expression(pages.cursor, CURSOR_VARIABLES).evaluate({"body": body, "items": items})
+        return None if cursor is None or cursor is False or cursor == "" else jsontext.as_text(cursor)
+    except (ConditionError, TypeError, ValueError) as error:
+        raise NotAPage(f"`pages.cursor` cannot be evaluated: {error}.") from None

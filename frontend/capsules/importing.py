@@ -1,0 +1,57 @@
+"""Adding tools to a capsule from an OpenAPI file."""
+
+from collections.abc import Iterator
+
+from django.forms import FileField
+
+from agents.administration import credentials
+from agents.openapi import importing
+from frontend import forms
+from frontend.capsules.page import AuthorsPage
+from frontend.forms import Form, Values
+from frontend.pages import Done
+from tenants.errors import Fault, Invalid
+from tenants.roles import Permission
+from tenants.validation import validate
+
+LISTED = 200
+
+
+class ImportForm(Form):
+    file = FileField(label="OpenAPI 3 file", help_text="JSON or YAML, of 32 MiB at most.")
+    server = forms.Line("The API's address", "Blank for the file's own.")
+    credential = forms.Choice("Credential", required=False)
+    containing = forms.Line("Find operations", "By words in their names, paths and summaries.")
+
+
+class Import(AuthorsPage):
+    template = "capsule_import"
+
+    def context(self) -> Values:
+        return super().context() | {"parent_tab": self.url("capsule-tools", self.capsule.name)}
+
+    def forms(self) -> Iterator[Form]:
+        self.here.require(Permission.PUBLISH)
+        rows = credentials.visible_credentials(by=self.by).order_by("name") if self.by.may(Permission.PUBLISH) else ()
+        yield self.form(
+            ImportForm, "list", credential=[("", "None"), *(credentials.describe(row).name for row in rows)]
+        )
+
+    def do_list(self, values: Values) -> Done:
+        words, ticked = values.get("containing", "").casefold().split(), self.request.POST.getlist("operation")
+        operations = importing.read(values["file"].read(), importing.Choice()).operations
+        found = [
+            o for o in operations if all(w in f"{o.name} {o.method} {o.path} {o.summary}".casefold() for w in words)
+        ]
+        shown = [o for o in operations if o.name in ticked] + [o for o in found if o.name not in ticked][:LISTED]
+        return {"operations": shown, "ticked": ticked, "found": len(found), "total": len(operations), "most": LISTED}
+
+    def do_add(self, values: Values) -> Done:
+        if not (ticked := self.request.POST.getlist("operation")):
+            raise Invalid(Fault("", "Tick the operations to import."))
+        given = {name: values.get(name) for name in ("server", "credential")} | {"operations": ",".join(ticked)}
+        imported = importing.read(values["file"].read(), validate(importing.Choice, given))
+        document = self.spec.document()
+        self.publish(document | {"tools": [*document.get("tools", ()), *imported.tools]})
+        self.warn([*imported.warnings, "Permissions and risks are suggestions, from each method and path. Check them."])
+        return self.go(self.url("capsule-tools", self.capsule.name))
