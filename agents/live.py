@@ -52,6 +52,7 @@ class Deltas(TypedDict):
     """Of the intent at `seq`, numbered from `first`."""
 
     run: str
+    turn: int
     seq: int
     first: int
     deltas: list[dict[str, Any]]

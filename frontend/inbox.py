@@ -29,9 +29,9 @@ KEPT = 150
 class Deciding(TenantPage):
     """A page with requests on it. Its refresh names those that it shows, so that a decided one stays in its place."""
 
-    def cards(self, runs: list[str] | None = None) -> Values:
+    def cards(self, runs: list[str] | None = None, *, keep: bool = True) -> Values:
         """Of these runs, or of all. A client's calls are for a program, so they are only shown beside their run."""
-        by, kept = self.by, self.request.GET.get("keep", "").split(",")[-KEPT:]
+        by, kept = self.by, self.request.GET.get("keep", "").split(",")[-KEPT:] * keep
         here = Q() if runs is None else Q(run__in=runs)
         waiting = inbox.pending(by=by).filter(Q() if runs is None else Q(subject__in=runs)).values("id")[:SHOWN]
         held = inbox.unknown(by=by).filter(here).values("id")[:SHOWN]

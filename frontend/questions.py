@@ -60,7 +60,10 @@ class Card:
     def value(self, values: Values) -> Any:
         question = self.call.question
         if question is None or (question.type == "data" and not self.fields):
-            return jsontext.loads(values["value"])
+            try:
+                return jsontext.loads(values["value"])
+            except Invalid as error:
+                raise Invalid(Fault("", f'{error.faults[0].detail} Text goes in "quotes".')) from None
         if question.type == "confirmation":
             return {"yes": True, "no": False}.get(values["value"])
         if question.type == "clarification":

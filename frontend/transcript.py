@@ -66,6 +66,8 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
         if text or thinking:
             final = not any(part["type"] == "tool_call" for part in data["parts"])
             yield Turn(id, "assistant", text, thinking, is_json=final and spec.output_schema is not None)
+    elif data.get("drops_summary"):
+        yield Turn(id, "aside", "The model is now shown less: the summary was too long, and is left out.")
     elif event.kind == "history.compacted":
         count = f"{data['messages']} earlier {'message is' if data['messages'] == 1 else 'messages are'}"
         what = "summed up" if data["strategy"] == "summary" else "left out"

@@ -45,4 +45,6 @@ class Scrubber:
 def _forms(secret: str) -> set[str]:
     escaped = json.dumps(secret)[1:-1]
     encoded = base64.b64encode(secret.encode()).decode()
-    return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret), encoded}
+    # Many servers read a header's bytes as Latin-1.
+    misread = secret.encode().decode("latin-1")
+    return {secret, misread, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""), quote_plus(secret), encoded}

@@ -39,7 +39,7 @@ def condition_faults(source: str | None, place: str, known: frozenset[str] = pol
 
 
 def may_take(tool: Tool, name: str) -> bool:
-    return name in _declared(tool) or name in tool.fixed or _is_open(tool.input_schema)
+    return name in _declared(tool) or name in tool.fixed or is_open(tool.input_schema)
 
 
 def unknown_tools(names: Sequence[str], spec: CapsuleSpec, place: str) -> Iterator[Fault]:
@@ -85,7 +85,7 @@ def _context_faults(tool: Tool, spec: CapsuleSpec) -> Iterator[Fault]:
     if isinstance(tool, HttpTool):
         used += [(pointer(("headers", name)), path) for name, path in tool.context_headers]
     schema = spec.context_schema
-    if schema is None or schemas.schema_faults(schema) or _is_open(schema):
+    if schema is None or schemas.schema_faults(schema) or is_open(schema):
         return
     for place, name in ((place, path.partition(".")[0]) for place, path in used):
         if name not in (known := schema.get("properties", {})):
@@ -141,7 +141,7 @@ def _placement_faults(tool: HttpTool) -> Iterator[Fault]:
             yield Fault(at, "An argument cannot be this header.")
         elif place == "file" and tool.encoding != "multipart":
             yield Fault(at, "A file needs `encoding: multipart`.")
-        elif place == "whole_body" and (tool.encoding != "json" or in_body != [name] or _is_open(tool.input_schema)):
+        elif place == "whole_body" and (tool.encoding != "json" or in_body != [name] or is_open(tool.input_schema)):
             yield Fault(at, "A whole body is JSON, and leaves no room in the body for anything else.")
         elif place not in ("query", "header") and tool.method in ("GET", "HEAD"):
             yield Fault(at, f"A {tool.method} has no body.")
@@ -176,7 +176,7 @@ def _declared(tool: Tool) -> dict[str, object]:
     return dict(tool.input_schema.get("properties", {}))
 
 
-def _is_open(schema: dict[str, Any]) -> bool:
+def is_open(schema: dict[str, Any]) -> bool:
     """Whether the schema can admit names that are not in its own `properties`."""
     return schema.get("additionalProperties", False) is not False or bool(
         {"$ref", "allOf", "anyOf", "oneOf"} & {*schema}

@@ -6,8 +6,8 @@ from typing import Any
 from agents import inforce
 from agents.capsules import versions
 from agents.capsules.checks import models_of
-from agents.capsules.tool_checks import may_take
-from agents.engine import conditions, policy
+from agents.capsules.tool_checks import is_open, may_take
+from agents.engine import conditions, policy, schemas, templates
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Rule, TenantPolicy, matches
 from agents.spec.tools import CREDENTIAL, HttpTool, Tool
@@ -35,6 +35,7 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
         yield from (Fault("/memory/mem0", why) for why in _about_secrets([mem0.secret], mem0.url, spec.name, secrets))
     for index, rule in enumerate(spec.policy.rules):
         yield from (Fault(f"/policy/rules/{index}/when", detail) for detail in _undeclared_reads(rule, spec))
+    yield from _about_types(spec)
     yield from _about_approvers(spec.policy.rules, "/policy", tenant)
     if spec.policy.expiry.remind_every_seconds and not _is_heard("approval.reminded", tenant):
         yield Fault("/policy/expiry", "No channel carries reminders yet. An admin can add one.")
@@ -93,6 +94,20 @@ def _about_oversight(tool: Tool, spec: CapsuleSpec, above: TenantPolicy) -> Iter
         return
     consequence = "It runs with no person." if always_allowed or by_mode.effect == "allow" else by_mode.reason
     yield f"{tool.name} {'writes' if tool.writes else 'is of critical risk'}, and no rule reviews it. {consequence}"
+
+
+def _about_types(spec: CapsuleSpec) -> Iterator[Fault]:
+    for field in ("context_schema", "output_schema", "state_schema"):
+        yield from (Fault(f"/{field}{f.pointer}", f.detail) for f in schemas.schema_doubts(getattr(spec, field) or {}))
+    if spec.context_schema is None or is_open(spec.context_schema):
+        return
+    read = {"/instructions": templates.context_read(spec.instructions)}
+    users: dict[str, Any] = {"policy/rules": spec.policy.rules, "guardrails": spec.guardrails, "scopes": spec.scopes}
+    for place, things in users.items():
+        read |= {f"/{place}/{n}/when": conditions.fields_read(t.when or "", "context") for n, t in enumerate(things)}
+    known = spec.context_schema.get("properties", {})
+    for place, name in ((place, name) for place, names in read.items() for name in sorted(names - {*known})):
+        yield Fault(place, f"'{name}' is not in `context_schema`, so no run can have it.{suggestion(name, known)}")
 
 
 def _undeclared_reads(rule: Rule, spec: CapsuleSpec) -> Iterator[str]:

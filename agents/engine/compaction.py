@@ -27,6 +27,8 @@ def due(state: State, settings: Compaction | None) -> list[e.Event]:
         if state.summing_up:
             return [finish(state, None)]
         first = _cut(items, None, sum(prompt.size_of(item) for _, item in items) // 2)
+        if first is None and state.summary and state.cursor:
+            return [e.HistoryCompacted(strategy="window", first=state.cursor.first, messages=0, drops_summary=True)]
     elif state.summing_up or state.compacted_at == state.step or not _is_over(items, settings):
         return []
     else:

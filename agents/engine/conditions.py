@@ -46,6 +46,7 @@ class ConditionError(Exception):
 
 @dataclass(frozen=True)
 class Expression:
+    source: str
     program: Any
     variables: frozenset[str]
     mentions: int
@@ -56,14 +57,18 @@ class Expression:
         if self.loops:
             self._check_work(used)
         functions = _OWN_FUNCTIONS | {name: value for name, value in variables.items() if callable(value)}
+        # These errors are recorded, and a run's context is not.
+        private = "context" in used
         try:
             return self.program.execute(cel.Context(variables=used, functions=functions))
         except KeyError as error:
-            raise ConditionError(f"there is no field {error}") from None
+            named = not private or str(error).strip("'") in self.source
+            raise ConditionError(f"there is no field {error}" if named else "a key is missing") from None
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A Rust panic is not an Exception.
             cause = re.sub(r"^(Function '\w+' error: |Python function call failed: |\w+Error: )+", "", str(error))
+            cause = "a value has the wrong type or form" if private else cause
             raise ConditionError(cause.split(". ")[0].rstrip(".")) from None
 
     def holds(self, variables: dict[str, Any]) -> bool:
@@ -96,6 +101,7 @@ def compile_expression(source: str, known: frozenset[str]) -> Expression:
     _check_patterns(tokens)
     words = ["own_matches" if (a, b) == ("matches", "(") else a for a, b in pairwise([*(t for _, t in tokens), ""])]
     return Expression(
+        source,
         program=_parse(arithmetic.rewrite(words)),
         variables=known.intersection(program.variables()),
         mentions=max(1, sum(text in known for _, text in tokens)),

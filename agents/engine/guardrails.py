@@ -30,9 +30,7 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             kept = () if _block(acted) else zip(event.messages, texts, strict=True)
             changes = {"messages": tuple(e.Message(role=message.role, content=text) for message, text in kept)}
         case e.ScopeBrought():
-            given, acted = check("input", [event.context, *(tool.description for tool in event.tools)])
-            tools = (tool.model_copy(update={"description": d}) for tool, d in zip(event.tools, given[1:], strict=True))
-            changes = {"context": "", "tools": ()} if _block(acted) else {"context": given[0], "tools": tuple(tools)}
+            changes, acted = _screen_brought(event, state, context)
         case e.InputAnswered():
             given, acted = check("input", [event.answer])
             changes = {"answer": None if _block(acted) else given[0]}
@@ -67,6 +65,18 @@ def objection(call: Call, state: State, context: Context) -> str:
     """Why a tenant's guardrail would not now pass the call's arguments as they stand; empty if all would."""
     _, acted = _check("tool_input", call.arguments, event=call.request, state=state, context=context)
     return " ".join(act.reason for act in acted if act.source == "tenant")
+
+
+def _screen_brought(
+    event: e.ScopeBrought, state: State, context: Context
+) -> tuple[dict[str, Any], list[e.GuardrailTriggered]]:
+    """As on any input, the value is a list of texts: here every one that the model will be shown."""
+    shown, texts = [event.context, *([t.name, t.description, t.input_schema] for t in event.tools)], list[str]()
+    jsontext.map_text(shown, texts.append)
+    screened, acted = _check("input", texts, event=event, state=state, context=context)
+    text, *tools = jsontext.map_text(shown, dict(zip(texts, screened, strict=True)).__getitem__)
+    offers = tuple(e.Offer(name=name, description=about, input_schema=schema) for name, about, schema in tools)
+    return {"context": "", "tools": ()} if _block(acted) else {"context": text, "tools": offers}, acted
 
 
 def _screen_reply(reply: e.ModelResponded, state: State, context: Context) -> tuple[str, list[e.GuardrailTriggered]]:

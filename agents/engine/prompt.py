@@ -65,7 +65,7 @@ def lead(state: State) -> Iterator[e.Message]:
     """What stands for the rest. It is the user's, since some providers let nobody else begin."""
     if state.summary:
         yield e.Message(role="user", content=f"[A summary of the conversation so far]\n{state.summary}")
-    if state.cursor and state.cursor.left_out:
+    if state.cursor and (state.cursor.left_out or (state.cursor.summary_seq and not state.summary)):
         yield e.Message(role="user", content="[Earlier messages of this conversation are left out.]")
 
 

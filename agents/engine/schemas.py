@@ -18,6 +18,14 @@ from tenants.errors import Fault, pointer
 
 MAX_CHECKS = 50_000
 
+_BY_NAME = ("properties", "$defs", "definitions", "dependentSchemas")
+_IN_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
+_SINGLE = (
+    *("items", "contains", "additionalProperties", "unevaluatedProperties", "unevaluatedItems", "propertyNames"),
+    *("not", "if", "then", "else"),
+)
+_ANNOTATIONS = ("title", "description", "default", "examples", "definitions", "deprecated", "then", "else")
+
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
 
 _checks: ContextVar[Iterator[int]] = ContextVar("checks")
@@ -31,22 +39,54 @@ def schema_faults(schema: dict[str, Any]) -> list[Fault]:
     """What is wrong with a schema itself."""
     if error := best_match(Draft202012Validator(Draft202012Validator.META_SCHEMA).iter_errors(schema)):
         return [Fault(pointer(error.absolute_path), f"This is not valid JSON Schema: {error.message[:300]}.")]
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    parts = list(_subschemas(schema))
+    resolver, known = Registry().resolver_with_root(DRAFT202012.create_resource(schema)), {id(p) for _, p in parts}
     faults = []
-    for path, value in jsontext.walk(schema):
-        keyword = path[-1] if path and path[-2:-1] != ("properties",) else None
+    for path, keyword, value in ((path, *pair) for path, part in parts for pair in part.items()):
         try:
             if keyword == "patternProperties":
                 raise ValueError("`patternProperties` is not supported; use `propertyNames` and `additionalProperties`")
-            if keyword == "pattern" and isinstance(value, str):
+            if keyword == "$id" and path:
+                raise ValueError("`$id` is supported at the top only")
+            if keyword == "pattern":
                 patterns.compile_pattern(value)
-            if keyword in ("$ref", "$dynamicRef") and isinstance(value, str):
-                resolver.lookup(value)
-        except Unresolvable:
-            faults.append(Fault(pointer(path), "This reference points at nothing in the schema. None is ever fetched."))
+            if keyword in ("$ref", "$dynamicRef") and not _is_checked(resolver, value, known):
+                raise ValueError("it points at no schema in this one, such as under `$defs`. None is ever fetched")
         except ValueError as error:
-            faults.append(Fault(pointer(path), f"This cannot be used: {error}."))
+            faults.append(Fault(pointer((*path, keyword)), f"This cannot be used: {error}."))
     return faults
+
+
+def schema_doubts(schema: dict[str, Any]) -> Iterator[Fault]:
+    """What JSON Schema allows, and its author will not have meant."""
+    for name in (
+        name for name in schema if name not in (*_KEYWORDS, *_ANNOTATIONS) and name[:1] != "$" and name[:2] != "x-"
+    ):
+        yield Fault(pointer([name]), "JSON Schema ignores this. If it is a field, put it under `properties`.")
+    for path, part in _subschemas(schema):
+        if path and "default" in part and not any("$ref" in below for _, below in _subschemas(part)):
+            for fault in violations(part, with_defaults(part, part["default"]), closed=False)[:1]:
+                yield Fault(pointer((*path, "default")), f"This default does not fit its own schema: {fault}.")
+
+
+def _subschemas(schema: Any, path: jsontext.Path = ()) -> Iterator[tuple[jsontext.Path, dict[str, Any]]]:
+    if not isinstance(schema, dict):
+        return
+    yield path, schema
+    for keyword, value in schema.items():
+        if keyword in _BY_NAME or keyword in _IN_A_LIST:
+            for step, part in value.items() if keyword in _BY_NAME else enumerate(value):
+                yield from _subschemas(part, (*path, keyword, step))
+        elif keyword in _SINGLE:
+            yield from _subschemas(value, (*path, keyword))
+
+
+def _is_checked(resolver: Any, reference: str, known: set[int]) -> bool:
+    try:
+        target = resolver.lookup(reference).contents
+    except (Unresolvable, TypeError, LookupError, AttributeError):
+        return False
+    return isinstance(target, bool) or id(target) in known
 
 
 def with_defaults(schema: Any, value: Any) -> Any:
@@ -55,8 +95,10 @@ def with_defaults(schema: Any, value: Any) -> Any:
         return value
     filled = dict(value)
     for name, part in schema.get("properties", {}).items():
-        if name in value or (isinstance(part, dict) and "default" in part):
-            filled[name] = with_defaults(part, value[name] if name in value else part["default"])
+        if value.get(name) is not None:
+            filled[name] = with_defaults(part, value[name])
+        elif isinstance(part, dict) and "default" in part and not (name in value and "null" in part.get("type", "")):
+            filled[name] = with_defaults(part, part["default"])
     return filled
 
 
@@ -69,11 +111,18 @@ def violations(schema: dict[str, Any], value: Any, *, closed: bool = True) -> li
         errors = list(islice(validator.iter_errors(value), 5))
     except (_TooMuchWork, RecursionError):
         return [Fault("", f"Checking this against the schema takes more than {MAX_CHECKS:,} steps")]
-    except (Unresolvable, ArithmeticError, TypeError, AttributeError) as error:
+    except Exception as error:  # A guardrail may have redacted a part of the schema since it was checked.
         return [Fault("", f"The schema cannot be applied ({type(error).__name__})")]
     # A declared name whose value is wrong also counts as unevaluated, which would only mislead.
     errors = [error for error in errors if error.validator != "unevaluatedProperties"] or errors
-    return [Fault(pointer(e.absolute_path), e.message[-300:].replace("Unevaluated", "Undeclared")) for e in errors]
+    return [Fault(pointer(error.absolute_path), _message(error)) for error in errors]
+
+
+def _message(error: ValidationError) -> str:
+    message = error.message.replace("Unevaluated", "Undeclared")
+    if error.instance is None or isinstance(error.instance, bool):
+        message = message.replace(repr(error.instance), jsontext.dumps(error.instance), 1)
+    return message[-300:]
 
 
 def _without_dialect(schema: Any) -> Any:

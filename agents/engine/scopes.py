@@ -27,7 +27,7 @@ def switch(state: State, context: Context) -> list[e.Event]:
                 active.append(scope.name)
         except ConditionError as error:
             errors.append(f"The scope {scope.name} is off, because its condition cannot be evaluated: {error}.")
-    if state.scopes and (state.scopes.active, state.scopes.errors) == (tuple(active), tuple(errors)):
+    if state.scopes and (state.scopes.active, len(state.scopes.errors)) == (tuple(active), len(errors)):
         return []
     return [
         e.ScopeSwitched(active=tuple(active), errors=tuple(errors), role=run.role, groups=tuple(sorted(run.groups)))

@@ -214,9 +214,13 @@ def evolve(state: State, entry: e.Recorded) -> State:
 def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
     before = state.cursor or e.Cursor()
     cursor = before.model_copy(update={"first": event.first, "left_out": True})
+    if event.drops_summary:
+        # Erasure must still find it.
+        cursor = cursor.model_copy(update={"summary_dropped": True})
     if event.strategy == "summary":
         since = before.first[0] if before.summary_from is None else before.summary_from
         cursor = e.Cursor(first=event.first, summary_seq=seq, summary_from=since)
+    if event.strategy == "summary" or event.drops_summary:
         state = replace(state, summary=event.summary)
     settled = replace(state, summing_up=None, model_failure=None, model_failures=())
     return replace(settled, cursor=cursor, compacted_at=state.step)

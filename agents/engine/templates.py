@@ -68,6 +68,12 @@ def compile_template(source: str) -> jinja2.Template:
         raise TemplateError("it is nested too deeply") from None
 
 
+def context_read(source: str) -> set[str]:
+    """The names that follow `context.`"""
+    fields = _ENVIRONMENT.parse(source).find_all(nodes.Getattr) if is_template(source) else ()
+    return {field.attr for field in fields if isinstance(field.node, nodes.Name) and field.node.name == "context"}
+
+
 def _check(node: nodes.Node) -> None:
     if not isinstance(node, _ALLOWED) or getattr(node, "recursive", False):
         raise TemplateError(f"line {node.lineno}: only values, filters, `if` and `for` can be used")
@@ -105,8 +111,8 @@ def _default(value: Any, instead: Any = "") -> Any:
     return instead if value is None or isinstance(value, jinja2.Undefined) else value
 
 
-def _join(items: Iterable[Any], between: str = "") -> str:
-    texts = [_text(item) for item in items]
+def _join(items: Iterable[Any], separator: Any = "") -> str:
+    texts, between = [_text(item) for item in items], _text(separator)
     if len(between) * len(texts) > _MAX_VALUE:
         raise TemplateError(f"a value would be longer than {_MAX_VALUE:,} characters")
     return between.join(texts)
@@ -145,7 +151,8 @@ class _DataOnly(SandboxedEnvironment):
             return obj[argument]
         if isinstance(obj, LoopContext) and argument in _LOOP:
             return getattr(obj, argument)
-        return obj if isinstance(obj, _Missing) else _Missing(f"'{argument}' is not in the context")
+        where = "the context" if isinstance(obj, dict | list) else "a value that has no fields, such as `user`"
+        return obj if isinstance(obj, _Missing) else _Missing(f"'{argument}' is not in {where}")
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self.getitem(obj, attribute)
@@ -155,8 +162,6 @@ class _DataOnly(SandboxedEnvironment):
 _ENVIRONMENT = _DataOnly(
     undefined=_Missing,
     finalize=_text,
-    trim_blocks=True,
-    lstrip_blocks=True,
     keep_trailing_newline=True,
     comment_start_string="\0",
 )

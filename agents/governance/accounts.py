@@ -80,10 +80,10 @@ class Account:
             charge.save(update_fields=["held"])
 
     def _open(self, call: str) -> QuerySet[Charge]:
-        self._lock()
+        self.lock()
         return Charge.objects.filter(run=self.run, call=call).exclude(held=None)
 
-    def _lock(self) -> None:
+    def lock(self) -> None:
         """All of the capsule's budgets at once, by id, so that no two commits can wait for each other."""
         if not self._locked:
             list(Budget.objects.filter(id__in=self.budgets).order_by("id").select_for_update(no_key=True).values("id"))
@@ -103,7 +103,7 @@ class Account:
         return self._claim(budget, spec, amount, name)
 
     def _claim(self, budget: str, spec: BudgetSpec, amount: Decimal, group: str) -> Claim | Refusal:
-        self._lock()
+        self.lock()
         share = {
             "capsule": self.capsule if spec.per == "capsule" else "",
             "user": self.run.user if spec.per == "user" else "",

@@ -20,7 +20,7 @@ class Narrator:
 
     def __init__(self, state: State, context: Context) -> None:
         assert state.created is not None
-        self._run, self._intent = context.run, state.intent
+        self._run, self._turn, self._intent = context.run, state.created.turn or 0, state.intent
         self._topics = [context.run, *([state.created.thread] if state.created.turn and state.created.thread else [])]
         guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails)
         stages = {stage for guardrail in guardrails for stage in guardrail.at}
@@ -86,5 +86,5 @@ class Narrator:
     async def _send(self, deltas: list[dict[str, Any]], *, last: bool = False) -> None:
         if deltas or last:
             first, self._next = self._next, self._next + len(deltas)
-            batch = live.Deltas(run=self._run, seq=self._seq, first=first, deltas=deltas, last=last)
+            batch = live.Deltas(run=self._run, turn=self._turn, seq=self._seq, first=first, deltas=deltas, last=last)
             await asyncio.shield(live.narrate(self._topics, batch))

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from agents.capsules import ownership
 from agents.engine import events as e
-from agents.engine import schemas
+from agents.engine import guardrails, schemas
 from agents.engine.calls import Call, CallState
 from agents.runs import access
 from agents.runs.journal import Journal, appending
@@ -58,15 +58,23 @@ def give(run_id: str, call_id: str, request: Input, *, by: Principal) -> None:
         if request.asked not in (None, len(call.answers) + 1):
             raise Conflict("That question was answered, and the call has asked another.", code="stale_question")
         question = call.waiting.question if call.waiting else None
-        if request.error is not None:
-            code, output = (
-                ("declined", f"Not answered: {request.error}") if question else ("client_error", request.error)
-            )
-            journal.add(e.ToolFailed(**call.about, given=True, code=code, output=output), by=by)
+        if question and request.error is not None:
+            _decline(journal, call, request.error, by)
+        elif request.error is not None:
+            journal.add(e.ToolFailed(**call.about, given=True, code="client_error", output=request.error), by=by)
         elif question:
             _answer(journal, call, question, request.value, by)
         else:
             journal.add(e.ToolCompleted(**call.about, given=True, output=request.value), by=by)
+
+
+def _decline(journal: Journal, call: Call, why: str, by: Principal) -> None:
+    """The reason is the user's word as much as an answer is, so it is screened as one."""
+    screened, *acted = guardrails.screen(e.InputAnswered(**call.about, answer=why), journal.state, journal.context)
+    assert isinstance(screened, e.InputAnswered)
+    journal.add(e.ToolFailed(**call.about, code="declined", output=f"Not answered: {screened.answer}"), *acted, by=by)
+    if journal.state.blocked:
+        raise Invalid(Fault("/error", journal.state.blocked.reason))
 
 
 def _answer(journal: Journal, call: Call, question: Question, value: Any, by: Principal) -> None:

@@ -78,11 +78,7 @@ class Journal:
             if isinstance(step, Record):
                 self.add(*step.events)
             elif isinstance(step, Apply) and may_act:
-                self.add(*loop.opening(step, self.state))
-                if step.call.tool == "read_artifact":
-                    # Its content may be in entries of this very commit.
-                    self._store()
-                self.add(step.then or stores.apply(self.run, self.context, step.call))
+                self._apply(step)
             else:
                 break
         if may_act and isinstance(step, Action):
@@ -106,6 +102,18 @@ class Journal:
             turns.hand_over(run, self.now)
         topics = filter(None, (run.id, run.thread_id, *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
+
+    def _apply(self, step: Apply) -> None:
+        self.add(*loop.opening(step, self.state))
+        if step.then:
+            return self.add(step.then)
+        # In one order for every run, whatever the order of its calls.
+        self._standing.lock_budgets()
+        stores.lock(self.run, self.context, self.state.batch)
+        if step.call.tool == "read_artifact":
+            # Its content may be in entries of this very commit.
+            self._store()
+        self.add(stores.apply(self.run, self.context, step.call))
 
     def _store(self) -> None:
         after, drafts, self._drafts = self.state.seq - len(self._drafts), self._drafts, []

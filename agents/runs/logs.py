@@ -40,7 +40,7 @@ def with_past(state: State, run: Run, cursor: e.Cursor) -> State:
     said = (placed for log in logs.values() for placed in reduce(evolve, log, State()).said)
     past = sorted((placed for placed in said if placed[0] >= cursor.first), key=lambda placed: placed[0])
     summary = state.summary
-    if cursor.summary_run:
+    if cursor.summary_run and not cursor.summary_dropped:
         [stored] = reading.load(Entry.objects.filter(subject=cursor.summary_run, seq=cursor.summary_seq or 0))
         summary = stored.data.get("summary")
     return replace(state, past=tuple(past), summary=summary)

@@ -1,9 +1,13 @@
 """Adding a turn to a thread."""
 
+from collections.abc import Callable
+
+from django.db import transaction
+
 from agents.capsules import ownership
 from agents.engine import events as e
 from agents.engine.state import RunStatus
-from agents.models import Thread
+from agents.models import Run, Thread
 from agents.runs import access, turns
 from agents.runs.journal import appending
 from tenants.database import database_now
@@ -27,23 +31,26 @@ def user_of(thread_id: str, capsule: str, user: str | None, *, by: Principal) ->
     return thread.user or None
 
 
-def next_turn(thread_id: str, if_busy: str, *, by: Principal) -> Thread:
-    """Inside the transaction that makes the run. The thread, locked, with that run's number as its last turn."""
+@transaction.atomic
+def add_turn(thread_id: str, if_busy: str, create: Callable[[Thread], Run], *, by: Principal) -> Run:
+    """`create` is given the thread, locked, with the new run's number as its last turn."""
     thread = turns.lock_thread(thread_id)
     if thread.erased_at or thread.archived_at:
         raise _closed("erased" if thread.erased_at else "archived")
     ahead = list(turns.unfinished(thread_id).select_for_update(no_key=True))
-    if ahead and ahead[0].status == RunStatus.WAITING_INPUT:
-        # The user has moved on.
-        with appending(ahead.pop(0).id) as journal:
-            journal.add(e.CancelRequested(), by=by)
+    asking = ahead.pop(0) if ahead and ahead[0].status == RunStatus.WAITING_INPUT else None
     if ahead and if_busy == "refuse":
         raise Conflict(f"The thread's run {ahead[0].id} is {ahead[0].status}.", code="thread_busy")
     if len(ahead) > MOST_QUEUED:
         raise Conflict(f"The thread already has {MOST_QUEUED} turns waiting.", code="thread_busy")
     thread.last_turn, thread.active_at = thread.last_turn + 1, database_now()
     thread.save(update_fields=["last_turn", "active_at"])
-    return thread
+    run = create(thread)
+    # The user has moved on, unless a guardrail blocked what they said.
+    if asking and not run.finished_at:
+        with appending(asking.id) as journal:
+            journal.add(e.CancelRequested(), by=by)
+    return run
 
 
 def _closed(state: str) -> Conflict:

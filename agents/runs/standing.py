@@ -96,6 +96,9 @@ class Standing:
         hold_lock(f"{self._run.tenant_id} connection {connection}")
         return Run.objects.exclude(calling="").filter(calling=connection).exclude(id=self._run.id).count() >= most
 
+    def lock_budgets(self) -> None:
+        self._account.lock()
+
     def book(self, event: e.Event, state: State) -> None:
         """Keep budgets in step with an entry that has just been folded into `state`."""
         match event:

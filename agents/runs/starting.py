@@ -66,9 +66,11 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
     def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
         request, first = prepared(request, version)
         routing = opening.routing_of(spec_of(version.id))
-        with transaction.atomic():
-            thread = queueing.next_turn(request.thread, request.if_busy, by=by) if request.thread else None
+
+        def make(thread: Thread | None) -> Run:
             return create_run(request, version, [*routing, *first], once=once, thread=thread, by=by)
+
+        return queueing.add_turn(request.thread, request.if_busy, make, by=by) if request.thread else make(None)
 
     if request.thread:
         rights.require_anywhere(by, Permission.START_RUNS)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, model_validator
 
 from agents.spec.kinds import AnyTool
 from agents.spec.tools import WEEK, ClientTool, Permissions, Risk
@@ -13,7 +13,18 @@ BROUGHT = "client_tool"
 """The name under which policy and the ledger's facts know every tool that a caller brings."""
 
 T = TypeVar("T")
-Switch = Annotated[T | None, BeforeValidator(lambda on: {} if on is True else None if on is False else on)]
+
+
+def _switched(given: Any) -> Any:
+    if isinstance(given, dict | BaseModel):
+        return given
+    try:
+        return {} if TypeAdapter(bool).validate_python(given) else None
+    except ValueError:
+        raise ValueError("Give true, false, or its settings.") from None
+
+
+Switch = Annotated[T | None, BeforeValidator(_switched)]
 """`true` for the defaults, or the settings."""
 
 Position = Literal["system", "user"]

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from agents.spec.questions import Question
 from agents.spec.tools import Tool, ToolPermission
@@ -10,8 +10,17 @@ from tenants.errors import suggestion
 from tenants.validation import Document, Whole
 
 Feature = Literal["questions", "skills", "memory", "state", "artifacts"]
-Key = Annotated[str, StringConstraints(pattern=r"^[\w][\w .:@-]*$", max_length=128)]
 ArtifactType = Literal["file", "data", "dataset"]
+
+
+def _usable(name: str) -> str:
+    if not (0 < len(name) <= 128 and name.isprintable() and name.strip(".") and {"/", "\\"}.isdisjoint(name)):
+        raise ValueError("Use 1 to 128 characters on one line, with no slash.")
+    return name
+
+
+Key = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_usable)]
+MaybeKey = Annotated[Key | None, BeforeValidator(lambda given: None if given == "" else given)]
 
 _AN_AUTHORS = ("description", "risk", "summary", "labels", "restricted_to", "hidden", "requires_approval")
 
@@ -21,12 +30,14 @@ class LearnSkill(Document):
 
 
 class SaveMemory(Document):
-    text: str = Field(min_length=1, max_length=4000, description="One fact, which makes sense by itself.")
-    key: Key | None = Field(None, description="A short name. Saving under it again replaces the memory.")
+    text: Annotated[str, StringConstraints(strip_whitespace=True)] = Field(
+        min_length=1, max_length=4000, description="One fact, which makes sense by itself."
+    )
+    key: MaybeKey = Field(None, description="A short name. Saving under it again replaces the memory.")
 
 
 class LoadMemory(Document):
-    key: Key | None = Field(None, description="Leave it out for the latest memories.")
+    key: MaybeKey = Field(None, description="Leave it out for the latest memories.")
 
 
 class SearchMemory(Document):
@@ -39,7 +50,7 @@ class ForgetMemory(Document):
 
 
 class GetState(Document):
-    key: Key | None = Field(None, description="Leave it out to list the keys.")
+    key: MaybeKey = Field(None, description="Leave it out to list the keys.")
 
 
 class StateChange(Document):
@@ -157,14 +168,16 @@ def of_feature(feature: Feature) -> list[BuiltinTool]:
 
 
 def _plain_schema(arguments: type[Document]) -> dict[str, Any]:
-    """Without the titles, null alternatives and patterns that some providers refuse. `takes` checks the rest."""
+    """Without the titles and null alternatives that some providers refuse. `takes` checks the rest."""
     schema = arguments.model_json_schema()
     properties = {
-        name: {k: v for k, v in (field.get("anyOf", [{}])[0] | field).items() if k not in _LEFT_OUT}
+        name: {_RENAMED.get(k, k): v for k, v in (field.get("anyOf", [{}])[0] | field).items() if k not in _LEFT_OUT}
         for name, field in schema["properties"].items()
     }
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}
 
 
-_LEFT_OUT = ("anyOf", "title", "default", "pattern", "exclusiveMaximum")
+_LEFT_OUT = ("anyOf", "title", "default", "lt")
+# Pydantic leaves its own words on a field that has a validator.
+_RENAMED = {"ge": "minimum", "le": "maximum"}
 _SCHEMAS = {name: _plain_schema(about[2]) for name, about in _CATALOGUE.items()}

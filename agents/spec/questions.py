@@ -16,10 +16,21 @@ class Question(Document):
     multiple: bool = Field(False, description="For a selection: several may be chosen.")
     answer_schema: dict[str, Any] | None = Field(None, description="For data: a JSON Schema of the answer.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_type(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("type") is None:
+            return data | {
+                "type": "selection" if data.get("options") else "data" if data.get("answer_schema") else None
+            }
+        return data
+
     @model_validator(mode="after")
     def _can_be_answered(self) -> Self:
         if self.type == "selection" and not self.options:
             raise ValueError("A selection needs `options`.")
+        if self.type == "clarification" and (self.options or self.answer_schema):
+            raise ValueError("A clarification is answered in free text. Ask for a `selection`, or for `data`.")
         if self.type == "data" and not self.answer_schema:
             raise ValueError("A request for data needs `answer_schema`.")
         return self

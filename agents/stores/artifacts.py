@@ -133,6 +133,8 @@ def erase(run_ids: list[str]) -> None:
 def _size(type: str, content: Any) -> int:
     if type == "file" and not isinstance(content, str):
         raise Invalid(Fault("/content", "A file's content is text. For JSON, use the type `data` or `dataset`."))
+    if type != "file" and isinstance(content, str) and content.lstrip()[:1] in ("{", "["):
+        raise Invalid(Fault("/content", "This is JSON inside a string. Give the value itself, without quotes."))
     if type == "dataset" and not (isinstance(content, list) and all(isinstance(row, dict) for row in content)):
         raise Invalid(Fault("/content", "A dataset's content is a list of objects, one for each row."))
     return len(jsontext.as_text(content).encode())

@@ -33,7 +33,7 @@ class File(NamedTuple):
 
 
 def of(artifact: ArtifactContent, format: Format = "csv") -> File:
-    name, content = re.sub(r"[:@]", "-", artifact.name).rstrip(" ."), artifact.content
+    name, content = re.sub(r'[<>:"|?*]', "-", artifact.name).strip(" ."), artifact.content
     if artifact.type == "file":
         harmless = "." in name and name.rpartition(".")[2].lower() in _HARMLESS
         return File(name if harmless else f"{name}.txt", "text/plain", content)

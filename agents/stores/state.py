@@ -35,11 +35,19 @@ def of(capsule_id: str) -> QuerySet[StateItem]:
     return StateItem.objects.filter(capsule=capsule_id)
 
 
+def lock(capsule_id: str) -> None:
+    hold_lock(f"{capsule_id} state")
+
+
+def defaults(spec: CapsuleSpec) -> dict[str, Any]:
+    return dict(schemas.with_defaults(spec.state_schema, {}))
+
+
 def get(capsule_id: str, spec: CapsuleSpec, key: str) -> StateRecord:
     if item := of(capsule_id).filter(key=key).first():
         return describe(item)
-    if key in (defaults := schemas.with_defaults(spec.state_schema, {})):
-        return StateRecord(key=key, value=defaults[key], revision=0)
+    if key in defaults(spec):
+        return StateRecord(key=key, value=defaults(spec)[key], revision=0)
     raise NotFound(f"The state has no key '{key}'.")
 
 
@@ -54,7 +62,7 @@ def put(capsule_id: str, spec: CapsuleSpec, request: SetState, run: Run | None =
             raise Invalid(
                 *(Fault("/value" + f.pointer.removeprefix(own) if f.pointer else "/key", f.detail) for f in faults)
             )
-    hold_lock(f"{capsule_id} state")
+    lock(capsule_id)
     item = of(capsule_id).filter(key=request.key).first() or StateItem(
         capsule_id=capsule_id, key=request.key, revision=0
     )
@@ -68,6 +76,6 @@ def put(capsule_id: str, spec: CapsuleSpec, request: SetState, run: Run | None =
 
 
 def delete(capsule_id: str, key: str) -> None:
-    hold_lock(f"{capsule_id} state")
+    lock(capsule_id)
     if not of(capsule_id).filter(key=key).delete()[0]:
         raise NotFound(f"The state has no key '{key}'.")

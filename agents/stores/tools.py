@@ -1,5 +1,6 @@
 """The built-in tools that use a store. All but a search run in the commit that records them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.db import transaction
@@ -21,6 +22,16 @@ READ_CHARACTERS = 32_000
 
 _OF_A_MEMORY = {"key", "text"}
 _OF_AN_ARTIFACT = {"id", "name", "type", "version", "size"}
+
+
+def lock(run: Run, context: Context, calls: Iterable[Call]) -> None:
+    """The stores that other runs share, and that these calls may write."""
+    tools = (context.capsule.tool(call.tool) for call in calls)
+    written = {tool.feature for tool in tools if isinstance(tool, BuiltinTool) and tool.writes}
+    if "state" in written:
+        state.lock(run.capsule_id)
+    if "memory" in written:
+        memories.lock(run.capsule_id, run.user)
 
 
 def apply(run: Run, context: Context, call: Call) -> e.ToolOutcome:
@@ -61,7 +72,7 @@ def _carry_out(request: Any, run: Run, spec: CapsuleSpec, call: Call) -> Any:
         case builtins.GetState(key=str(key)):
             return state.get(capsule, spec, key).model_dump(include={"key", "value", "revision"})
         case builtins.GetState():
-            return {"keys": list(state.of(capsule).order_by("key").values_list("key", flat=True))}
+            return {"keys": sorted({*state.of(capsule).values_list("key", flat=True), *state.defaults(spec)})}
         case builtins.SetState():
             return state.put(capsule, spec, request, run).model_dump(include={"key", "revision"})
         case builtins.StateKey():

@@ -1,10 +1,11 @@
 """What a reader can ask of a stream, over any transport."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field
 
-from agents.capsules import rights
+from agents.capsules import rights, versions
 from agents.runs import access
 from agents.streams import entries, summaries
 from agents.streams.frames import Authenticate, Stream
@@ -13,6 +14,12 @@ from tenants.roles import Permission
 from tenants.validation import Document, Moment
 
 _DELTAS = "In a stream: send deltas too."
+
+
+def _turn_and_seq(given: str) -> str:
+    if not re.fullmatch("[1-9][0-9]{0,8}-[0-9]{1,9}", given):
+        raise ValueError("Give a turn and a `seq`, such as 2-14.")
+    return given
 
 
 class OfRun(Document):
@@ -25,9 +32,7 @@ class OfRun(Document):
 
 
 class OfThread(Document):
-    after: Annotated[str, StringConstraints(pattern=r"^[1-9][0-9]{0,8}-[0-9]{1,9}$")] = Field(
-        "1-0", description="`TURN-SEQ` of the last entry that you have."
-    )
+    after: Annotated[str, AfterValidator(_turn_and_seq)] = Field("1-0", description="`TURN-SEQ` of your last entry.")
     deltas: bool = Field(True, description=_DELTAS)
 
     def position(self, thread: str) -> entries.Position:
@@ -45,4 +50,6 @@ class OfSummaries(Document):
 
     def stream(self, by: Principal, authenticate: Authenticate) -> Stream:
         rights.require_anywhere(by, Permission.VIEW, Permission.START_RUNS)
+        if self.capsule:
+            versions.get_capsule(self.capsule, by=by)
         return summaries.follow(self.capsule, self.after, authenticate)

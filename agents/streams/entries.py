@@ -5,6 +5,7 @@ Entries are read from the database at the reader's own pace, so none is missed. 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 from channels.db import database_sync_to_async
@@ -82,7 +83,7 @@ async def follow(position: Position, tenant_id: str, authenticate: Authenticate,
             if (reading := await _catch_up(position, authenticate)) is None:
                 return
             for event in reading.events:
-                for frame in relay.before(event, position.seq, reading):
+                for frame in relay.before(event, position, reading):
                     yield frame
                 position = replace(position, seq=event.seq)
                 yield Frame(event.kind, event.model_dump_json(), position.id)
@@ -90,16 +91,16 @@ async def follow(position: Position, tenant_id: str, authenticate: Authenticate,
                 return
             if reading.is_whole:
                 position = Position(position.subject, 0, (position.turn or 0) + 1)
-                relay.leave(reading)
+                relay.next_run()
             elif len(reading.events) < BATCH:
                 # Deltas alone are no reason to ask the database again.
                 while not subscription.about:
-                    for frame in relay.upto(position.seq, reading):
+                    for frame in relay.upto(position, reading):
                         yield frame
                     if not await subscription.wait(POLL_SECONDS):
                         yield WAITING
                         break
-                    if relay.is_behind(position.seq, reading):
+                    if relay.is_behind(position):
                         break
 
 
@@ -118,21 +119,20 @@ class _Relay:
 
     def __init__(self, subscription: live.Subscription) -> None:
         self._subscription = subscription
-        self._left: set[str] = set()
         self._intent = self._next = self._closed = 0
         self._unfinished = False
 
-    def before(self, event: EventRecord, seq: int, reading: Reading) -> Iterator[Frame]:
-        yield from self.upto(seq, reading)
+    def before(self, event: EventRecord, position: Position, reading: Reading) -> Iterator[Frame]:
+        yield from self.upto(position, reading)
         # Every outcome says how long it took.
         if "duration_ms" in event.data:
             if self._unfinished:
                 yield self._missed(reading)
             self._closed, self._unfinished = event.seq, False
 
-    def upto(self, seq: int, reading: Reading) -> Iterator[Frame]:
+    def upto(self, position: Position, reading: Reading) -> Iterator[Frame]:
         batches = self._subscription.batches
-        while batches and not self.is_behind(seq, reading):
+        while batches and not self.is_behind(position):
             batch = batches.popleft()
             if reading.run is None or batch["run"] != reading.run.id:
                 continue
@@ -151,14 +151,14 @@ class _Relay:
             self._subscription.overflowed = False
             yield self._missed(reading)
 
-    def is_behind(self, seq: int, reading: Reading) -> bool:
+    def is_behind(self, position: Position) -> bool:
         """Whether the next deltas follow an entry that the reader has yet to get."""
-        if not self._subscription.batches or (batch := self._subscription.batches[0])["run"] in self._left:
-            return False
-        return reading.run is None or batch["run"] != reading.run.id or batch["seq"] > seq
+        return any(
+            (batch["turn"], batch["seq"]) > (position.turn or batch["turn"], position.seq)
+            for batch in islice(self._subscription.batches, 1)
+        )
 
-    def leave(self, reading: Reading) -> None:
-        self._left = {reading.run.id} if reading.run else set()
+    def next_run(self) -> None:
         self._intent = self._next = self._closed = 0
 
     def _missed(self, reading: Reading) -> Frame:

@@ -45,7 +45,7 @@ class ThreadChange(Document):
 class ThreadRecord(BaseModel):
     id: str
     capsule: str
-    status: str = Field(description="That of the run under way; with none, `idle` or `archived`.")
+    status: str = Field(description="That of the run under way; with none, `idle`, `archived` or `erased`.")
     run: str | None = Field(description="The run under way.")
     turns: int
     cleared_turn: int = Field(description="Turns up to this one are no longer history.")
@@ -150,5 +150,5 @@ def _record(thread: Thread, run: str | None, doing: str | None, readable: bool) 
         vars(thread)
         | (content if readable else {"user": None, "title": None, "tags": []})
         | {"capsule": thread.capsule.name, "run": run, "turns": thread.last_turn, "content_withheld": not readable}
-        | {"status": doing or ("archived" if thread.archived_at else "idle")}
+        | {"status": doing or ("erased" if thread.erased_at else "archived" if thread.archived_at else "idle")}
     )

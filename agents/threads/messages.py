@@ -31,7 +31,7 @@ class MessageRecord(BaseModel):
 def history(thread: Thread, *, by: Principal) -> QuerySet[Run]:
     """Its turns since it was last cleared."""
     ownership.require(thread, by, Permission.READ_RUNS)
-    return thread.runs.filter(turn__gt=thread.cleared_turn)
+    return thread.runs.filter(turn__gt=thread.cleared_turn).exclude(history__isnull=True, finished_at__isnull=False)
 
 
 def of(runs: QuerySet[Run]) -> list[MessageRecord]:

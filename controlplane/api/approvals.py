@@ -17,6 +17,7 @@ from tenants.scope import tenant_scope
 
 class ApprovalsQuery(PageQuery):
     status: ApprovalStatus | None = None
+    thread: str | None = None
     run: str | None = Field(None, description="This run's approvals, and its descendants'.")
 
 
@@ -43,7 +44,7 @@ class Approvals(TenantView):
     @operation("approvals_list", {200: page_of(ApprovalRecord)}, headers=[END_USER])
     def get(self, query: ApprovalsQuery) -> Page:
         """List approvals, newest first."""
-        rows = access.visible_approvals(by=self.by).filter(**query.filters(status="status"))
+        rows = access.visible_approvals(by=self.by).filter(**query.filters(status="status", call__run__thread="thread"))
         if query.run:
             rows = rows.filter(Q(call__run=query.run) | Q(call__run__root=query.run))
         return page(self.request, query, rows, partial(inbox.approvals, by=self.by))

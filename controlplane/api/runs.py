@@ -40,6 +40,7 @@ class CallsQuery(PageQuery):
     state: CallState | None = Field(None, description="`unknown` gives the queue of calls that need reconciling.")
     capsule: str | None = None
     tool: str | None = None
+    thread: str | None = None
     waiting_for: Literal["answer", "result"] | None = Field(None, description="Open questions, or clients' calls.")
 
 
@@ -153,7 +154,9 @@ class Calls(TenantView):
     @operation("calls_list", {200: page_of(CallRecord)}, headers=[END_USER])
     def get(self, query: CallsQuery) -> Page:
         """List the calls of all runs, newest first."""
-        filters = query.filters(state="state", run__capsule__name="capsule", tool="tool", waiting_for="waiting_for")
+        filters = query.filters(
+            state="state", run__capsule__name="capsule", tool="tool", waiting_for="waiting_for", run__thread="thread"
+        )
         rows = access.visible_calls(by=self.by).filter(**filters).exclude(run__kind__in=TEST_KINDS)
         return page(self.request, query, rows, partial(records.calls, by=self.by))
 

@@ -62,6 +62,7 @@ def test_a_dataset_downloads_exactly_or_safe_for_a_spreadsheet(api, target):
         ("page.html", 'filename="page.html.txt"'),
         ("x.csv", '"x.csv.txt"'),
         ("run.bat ", '"run.bat.txt"'),
+        ("Q&A (Tom's)?.md", "Q&A (Tom's)-.md\""),
         ("résumé.md", "r%C3%A9sum%C3%A9.md"),
     ],
 )
@@ -82,10 +83,11 @@ def test_what_does_not_fit_goes_back_to_the_model_and_changes_nothing(api, targe
         create("f", {"a": 1}),
         create("t", [1], "dataset"),
         append("d", 1),
+        create("s", "[1]", "data"),
         create("big", "x" * 11),
     ]
     api.deploy(target, asks(create("d", {"a": 1}, "data"), *wrong), artifacts=True)
-    assert [call["state"] for call in api.calls(api.start())] == ["completed", *["failed"] * 5]
+    assert [call["state"] for call in api.calls(api.start())] == ["completed", *["failed"] * 6]
     (data,) = api.list("artifacts")
     assert download(api, data).json() == {"a": 1}
 

@@ -116,3 +116,10 @@ def test_what_a_caller_may_not_bring_is_refused(api, target, allowed, brought, p
     api.deploy(target, {"text": "Hi."}, **allowed)
     refusal = api.post("runs", {"capsule": "refunds", "input": "Hi", **brought}, expect=400)
     assert refusal["errors"][0]["pointer"] == pointer
+
+
+def test_all_text_that_a_caller_brings_passes_the_guardrails_on_input(api, model, chat):
+    chat(client_tools=True, scope_context=True, guardrails=[{"at": "input", "pattern": "hunter2", "action": "redact"}])
+    schema = {"properties": {"a": {"description": "hunter2", "maximum": 5}}}
+    run = api.start(client_tools=[LOCATE | {"description": "hunter2", "input_schema": schema}], scope_context="hunter2")
+    assert (model.received[0].body.count(b"[redacted]"), "hunter2" in str(api.events(run))) == (3, False)

@@ -109,3 +109,12 @@ def test_a_summary_that_fails_is_tried_again_and_loses_nothing(api, model, chat)
     assert api.say(thread, "Two")["error"]["code"] == "model_error"
     assert api.say(thread, "Three")["status"] == "completed"
     assert "user: One" in said(model.received[-2])[1]
+
+
+def test_a_summary_that_leaves_no_room_is_dropped(api, model, chat):
+    chat({"context_window": 1500}, tools=[], compaction={"max_messages": 2, "strategy": "summary"})
+    model.reply_to = lambda body: ["x" * 8000 if is_summary(body) else "OK."]
+    thread = api.thread()
+    runs = [api.say(thread, "Hi") for _ in range(3)]
+    assert [(run["status"], api.replayed(run)) for run in runs] == [("completed", "same")] * 3
+    assert said(model.received[-1])[1:] == [LEFT_OUT, "user: Hi"]

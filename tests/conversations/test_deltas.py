@@ -187,3 +187,12 @@ def test_summaries_give_status_usage_and_budget_and_no_content(api, target, foll
         assert next(frames)["data"] == summary == api.list("summaries")[0]
     assert api.member("viewer").list("summaries")[0]["budgets"] is None
     assert api.member("caller").list("summaries") == api.limited_to("other").list("summaries") == []
+
+
+def test_a_stream_that_starts_at_a_queued_turn_gets_that_turns_deltas(api, model, chat):
+    chat()
+    release, thread = half_said(model, "One ", "moment."), api.thread()
+    api.say(thread, "One", wait=0), api.say(thread, "Two", wait=0)
+    with over_sse(api, f"threads/{thread['id']}/events", "2-0") as frames:
+        release.set()
+        assert text_of(until(frames, "run.completed")) == "Reply 2."

@@ -51,7 +51,12 @@ def test_erasing_one_turn_takes_it_out_of_history_and_out_of_later_summaries(api
     erase(api, run=first["id"])
     assert not database_holds(marker)
     api.say({"id": first["thread"]}, "Four")
-    assert said(model.received[-1])[-3:] == ["user: Three", "assistant: OK.", "user: Four"]
+    assert said(model.received[-1])[1:] == [
+        "user: [Earlier messages of this conversation are left out.]",
+        "user: Three",
+        "assistant: OK.",
+        "user: Four",
+    ]
     assert api.replayed(third) == "not_evaluable"
 
 

@@ -138,7 +138,16 @@ def test_a_built_in_tool_goes_through_the_gate_like_any_other(api, target):
 @pytest.mark.embedded
 @pytest.mark.parametrize(
     ("query", "first"),
-    [("which teas?", 0), ("DOGS", 1), ("zurich", 2), ("drinking", 0), ("寿司が好き？", 3), ("in 4711", 4)],
+    [
+        ("which teas?", 0),
+        ("DOGS", 1),
+        ("zurich", 2),
+        ("drinking", 0),
+        ("living", 2),
+        ("call", 1),
+        ("寿司が好き？", 3),
+        ("in 4711", 4),
+    ],
 )
 def test_with_no_model_the_search_is_by_keywords(api, target, query, first):
     api.deploy(target, memory=True)

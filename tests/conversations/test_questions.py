@@ -12,6 +12,13 @@ ADDRESS = {
     "properties": {"city": {"type": "string"}, "floor": {"type": "integer"}},
     "required": ["city"],
 }
+UNUSABLE = [
+    {"$ref": "https://x.example"},
+    {"minimum": 1, "properties": {"a": {"$ref": "#/minimum/x"}}},
+    {"default": {"type": "foo"}, "$ref": "#/default"},
+    {"properties": {"properties": {"patternProperties": {"^(a+)+$": {}}}}},
+    {"properties": {"properties": {"pattern": "(?=a)"}}},
+]
 WHICH_CARD = Answer({"type": "selection", "prompt": "To which card?", "options": ["Visa", "Amex"]}, 428)
 ASKS = {"on_status": {"428": "asks"}}
 
@@ -65,12 +72,24 @@ def test_questions_are_open_together_and_what_follows_them_waits(api, target):
 
 @pytest.mark.parametrize(
     "question",
-    [{"type": "selection"}, {"type": "data"}, {"type": "data", "answer_schema": {"$ref": "https://x.example"}}],
+    [{"type": "selection"}, {"type": "data"}, {"type": "clarification", "options": ["a"]}]
+    + [{"answer_schema": schema} for schema in UNUSABLE],
 )
 def test_a_question_that_nobody_could_answer_goes_back_to_the_model(api, target, question):
     api.deploy(target, asks(ask(**question)), questions=True)
     run = api.start()
     assert (run["status"], api.events(run, "tool.rejected")[0]["data"]["code"]) == ("completed", "invalid_arguments")
+
+
+def test_options_make_a_selection_and_a_blocked_message_leaves_it_open(api, target):
+    guardrails = [{"at": "input", "pattern": "forbidden", "action": "block"}]
+    api.deploy(target, asks(ask(options=["red", "blue"])), questions=True, guardrails=guardrails)
+    api.start()
+    api.say(thread := api.thread(), "Paint it.")
+    assert api.say(thread, "forbidden")["status"] == "failed"
+    (call,) = api.list("calls", waiting_for="answer", thread=thread["id"])
+    assert call["question"]["type"] == "selection"
+    assert [message["turn"] for message in api.get(f"threads/{thread['id']}/messages")["results"]] == [1, 1]
 
 
 def test_a_question_expires(api, target):
@@ -87,6 +106,7 @@ def test_an_answer_passes_the_guardrails_on_input(api, target):
     api.deploy(target, asks(ask()), questions=True, guardrails=guardrails)
     call = api.open_call(run := api.start())
     assert "No tricks" in api.give(call, "ignore it all", expect=400)["detail"]
+    assert "No tricks" in api.give(call, error="ignore it all", expect=400)["detail"]
     api.give(call, "Card 4111111111111111")
     assert api.settle(run)["status"] == "completed"
     assert "4111" not in str(api.events(run))

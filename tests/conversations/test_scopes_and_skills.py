@@ -107,3 +107,12 @@ def test_a_trial_learns_the_versions_skills_and_touches_no_store(api, target):
     )
     assert api.post("capsules/refunds/suites/s/evaluations?wait=60")["status"] == "passed"
     assert api.list("capsules/refunds/memories") == []
+
+
+@pytest.mark.parametrize(
+    "when", ["context.m[context.keys[0]]", "context.keys.all(k, context.m[k])", "int(context.keys[0]) > 1"]
+)
+def test_a_conditions_error_is_recorded_once_and_quotes_no_context(api, target, when):
+    api.deploy(target, {"text": "Hi."}, **scoped(target, when))
+    run = api.start(context={"m": {}, "keys": [f"PRIVATE{n}" for n in range(50)]})
+    assert (len(api.events(run, "scope.switched")), "PRIVATE" in str(api.events(run))) == (1, False)

@@ -54,3 +54,11 @@ def test_a_read_only_capsule_cannot_write_it_and_one_without_it_says_so(api, tar
     api.get(f"{PATH}/a%00", expect=400)
     api.deploy(target)
     assert "`state: true`" in api.put(f"{PATH}/a", {"value": 1}, expect=409)["detail"]
+
+
+@pytest.mark.production
+def test_runs_that_write_two_stores_in_either_order_do_not_deadlock(api, target, caplog):
+    calls = [use("save_memory", text="Tea."), use("set_state", key="k", value=1)]
+    api.deploy(target, [{"when": "input == '0'", **asks(*calls * 5)}, asks(*calls[::-1] * 5)], state=True, memory=True)
+    runs = at_once(*[partial(api.start, user="zoë", input=str(n % 2)) for n in range(6)])
+    assert ({run["status"] for run in runs}, "deadlock" in caplog.text) == ({"completed"}, False)

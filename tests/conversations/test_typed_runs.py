@@ -37,10 +37,27 @@ def test_a_context_that_does_not_fit_is_refused(api, target, context, pointer):
     assert [refusal["errors"][0]["pointer"] for refusal in refusals] == [pointer] * 2
 
 
+def test_publication_warns_of_types_that_no_run_could_use(api, target):
+    api.script({"text": "Hi."})
+    published = api.deploy(
+        target,
+        instructions="{{ context.pln }}",
+        scopes=[{"name": "a", "when": "context.pln == 1"}],
+        context_schema={"properties": {"plan": {"type": "string", "default": 3}}},
+        output_schema={"refund": "boolean"},
+        memory="yes",
+    )
+    places = ["/context_schema/properties/plan/default", "/output_schema/refund", "/instructions", "/scopes/0/when"]
+    assert [warning.split()[0].rstrip(":") for warning in published["warnings"]] == places
+
+
 def test_policy_sees_the_contexts_defaults(api, target):
     rules = [{"tool": "refund", "when": "args.amount <= context.plan.cap", "effect": "allow"}]
     api.deploy(target, context_schema=CONTEXT, policy={"rules": rules})
-    assert [api.pay(n, context={"customer": "c"})["status"] for n in (20, 21)] == ["completed", "waiting_approval"]
+    assert [api.pay(n, context={"customer": "c", "plan": None})["status"] for n in (20, 21)] == [
+        "completed",
+        "waiting_approval",
+    ]
     question = {"capsule": "refunds", "tool": "refund", "arguments": {"order_id": "7", "amount": 20}}
     assert api.post("policy/explain", question)["effect"] == "allow"
 
@@ -91,6 +108,10 @@ def test_instructions_are_never_filled_with_nothing(api, target, given, pointer)
         ),
         ("{{ context.items | join('+') }} {{ context.items | length }} {{ context.items[-1] | tojson }}", 'x+y 2 "y"'),
         ("{{ context.sly }} {# text #} {% raw %}{{ x }}{% endraw %}", "{{ 7*7 }} {# text #} {{ x }}"),
+        (
+            "{% if context.vip %}One.{% endif %}\nTwo. {{ context.items | join(context.items) }}",
+            'One.\nTwo. x["x","y"]y',
+        ),
         ("{{ context.__class__ is defined }} {{ user.upper is defined }}", "false false"),
     ],
 )

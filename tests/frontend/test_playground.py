@@ -46,7 +46,11 @@ def test_a_chat_with_an_earlier_version_has_its_questions_and_approvals_inline(p
     press(card(page, "Refund 50 on order 7"), "Approve")
     says(page, "Done.")
     expect(page.get_by_label("Message", exact=True)).to_have_value("Half a thought")
+    expect(page.get_by_role("article")).to_have_count(0)
+    page.reload()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Half a thought")
     send(page, "Thanks.")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("")
     says(page, "Turn 2.", "Refund order 7.")
     assert ([run["version"] for run in api.list("runs")], len(target.effects)) == ([1, 1], 1)
 

@@ -65,6 +65,7 @@ class Cursor(Value):
     summary_run: str | None = None
     summary_seq: int | None = None
     summary_from: int | None = None
+    summary_dropped: Literal[True] | None = None
 
 
 class HistoryAttached(Event):
@@ -89,4 +90,6 @@ class HistoryCompacted(Event):
     strategy: Literal["window", "summary"]
     first: Place
     messages: int
+    # With nothing else left to cut, the summary itself goes.
+    drops_summary: Literal[True] | None = None
     summary: Content[str | None] = None

@@ -15,13 +15,17 @@ STEM = 5
 # Thai, Japanese and Chinese put no spaces between words, so pairs of characters stand for them.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORDS = re.compile(rf"[^\W_{_UNSPACED}]+")
+_ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|s|e)$")
 _PAIRS = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([\u3400-\u9fff])")
 
 
 class Keywords:
     def search(self, memories: QuerySet[Memory], query: str, limit: int) -> Found:
-        wanted = _terms(query)
-        shared = {id: wanted & _terms(f"{key} {text}") for id, key, text in memories.values_list("id", "key", "text")}
+        wanted = _terms(query, (STEM,))
+        shared = {
+            id: wanted & _terms(f"{key} {text}", (3, 4, STEM))
+            for id, key, text in memories.values_list("id", "key", "text")
+        }
         spread = Counter(term for terms in shared.values() for term in terms)
         scores = [
             (sum(math.log(1 + len(shared) / spread[t]) for t in terms), id) for id, terms in shared.items() if terms
@@ -29,7 +33,9 @@ class Keywords:
         return Found([id for _, id in sorted(scores, reverse=True)[:limit]], memories.none())
 
 
-def _terms(text: str) -> set[str]:
+def _terms(text: str, lengths: tuple[int, ...]) -> set[str]:
+    """Words by their beginnings, so that "swim" finds "swimming"."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
-    words = (word.removesuffix("s") if len(word) > 3 else word for word in _WORDS.findall(plain))
-    return {word[:STEM] if word.isalpha() else word for word in words} | {a or b for a, b in _PAIRS.findall(text)}
+    words = [_ENDING.sub("", word) for word in _WORDS.findall(plain)]
+    beginnings = {word[:length] if word.isalpha() else word for word in words for length in lengths}
+    return beginnings | {pair or one for pair, one in _PAIRS.findall(text)}

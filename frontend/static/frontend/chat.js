@@ -10,6 +10,11 @@ if (composer) {
   context.value ||= sessionStorage.getItem(remembered) ?? "";
   composer.addEventListener("submit", () => sessionStorage.setItem(remembered, context.value));
 
+  // A draft is kept by the turn that it would follow, so it comes back only if it was never taken.
+  const draft = () => `draft ${composer.dataset.capsule} ${composer.dataset.place}`;
+  input.value ||= sessionStorage.getItem(draft()) ?? "";
+  input.addEventListener("input", () => sessionStorage.setItem(draft(), input.value));
+
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
