@@ -25,8 +25,8 @@ class InForce:
     channels: list[Channel]
     concurrency: dict[str, int | None]
 
-    def budgets_of(self, capsule: str) -> dict[str, BudgetSpec]:
-        return {id: spec for id, spec in self.budgets.items() if matches(capsule, spec.capsule)}
+    def budgets_of(self, *capsules: str) -> dict[str, BudgetSpec]:
+        return {id: spec for id, spec in self.budgets.items() if any(matches(name, spec.capsule) for name in capsules)}
 
     def channels_of(self, capsule: str) -> list[Channel]:
         return [channel for channel in self.channels if matches(capsule, tuple(channel.capsules))]

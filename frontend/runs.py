@@ -72,7 +72,7 @@ class RunPage(Deciding):
             "once": secrets.token_hex(16),
             "can": {
                 "cancel": not ended and access.may_cancel(row, by=self.by),
-                "repeat": whole and not row.turn and here.may(Permission.START_RUNS),
+                "repeat": whole and not (row.turn or row.parent_id) and here.may(Permission.START_RUNS),
                 "undo": readable and not row.erased_at and here.may(Permission.START_RUNS),
                 "test": whole and here.may(Permission.PUBLISH),
                 "prove": readable or self.may["audit"],
@@ -94,8 +94,9 @@ class Transcript(RunPage):
 
     def context(self) -> Values:
         spec = versions.spec_of(self.row.version_id)
+        below = Run.objects.filter(access.with_descendants(self.row.id)).values_list("id", flat=True)
         made = artifacts.describe(artifacts.made_by(self.row.id, artifacts.visible_artifacts(by=self.by)))
-        return super().context() | self.cards([self.row.id]) | transcript.of(self.record, spec) | {"artifacts": made}
+        return super().context() | self.cards(list(below)) | transcript.of(self.record, spec) | {"artifacts": made}
 
     def forms(self) -> Iterator[Form]:
         yield self.form(GoldenForm, "golden")

@@ -90,7 +90,8 @@ class Chat(Deciding):
         specs = versions.specs_of({run.version_id for run in runs})
         spec_of = {run.id: specs[run.version_id] for run in runs}
         made = artifacts.visible_artifacts(by=self.by).filter(home=self.row.id).order_by("name")
-        return self.cards([*filter(None, [self.record.run]), *spec_of], keep=bool(self.record.run)) | {
+        under_way = self.row.runs.filter(finished_at=None).values_list("id", flat=True)
+        return self.cards([*under_way, *spec_of], keep=bool(self.record.run)) | {
             "thread": self.record,
             "exchanges": [
                 {"run": run} | transcript.told(run.id, events[run.id], calls, spec_of[run.id])

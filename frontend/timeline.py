@@ -125,6 +125,13 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
             return Item(event, what, "quiet", code=data.get("output"))
         case "tool.undo_requested":
             return Item(event, f"{event.actor_name or 'Someone'} asked to undo {tool}, in {data['run']}", "warn")
+        case "tool.delegated" | "child.cancel_requested":
+            return Item(event, _plain(event), "quiet")
+        case "child.started":
+            return Item(event, f"{data['capsule']} is started, as {data['run']}")
+        case "child.ended":
+            tone = "good" if data["status"] == "completed" else "bad"
+            return Item(event, f"{data.get('run', 'A subagent')} ended as {data['status']}", tone, data.get("detail"))
         case "tool.started":
             return Item(event, f"Calling {tool}", "quiet")
         case "tool.unresolved":

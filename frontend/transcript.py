@@ -10,6 +10,7 @@ from agents.history.dossier import AuditedCall, Dossier, Span
 from agents.runs.records import EventRecord
 from agents.spec.capsule import CapsuleSpec
 from frontend.forms import Values
+from tenants import jsontext
 
 _ASIDES = {
     "run.paused": "Paused by an emergency stop or a suspension.",
@@ -23,13 +24,13 @@ _ASIDES = {
 
 @dataclass(frozen=True)
 class Turn:
-    """`who` is a message's role, `call` or `aside`."""
+    """`who` is a message's role, `call`, `child` or `aside`."""
 
     id: str
     who: str
     text: str = ""
     more: str = ""
-    """Shown on request: a reply's reasoning, or an aside's details."""
+    """Shown on request: a reply's reasoning, an aside's details, or a child's id."""
     is_json: bool = False
     call: AuditedCall | None = None
     undoable: bool = False
@@ -41,6 +42,7 @@ class Row:
     x: float
     width: float
     ms: int
+    depth: int
 
 
 def of(record: Dossier, spec: CapsuleSpec) -> Values:
@@ -66,6 +68,10 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
         if text or thinking:
             final = not any(part["type"] == "tool_call" for part in data["parts"])
             yield Turn(id, "assistant", text, thinking, is_json=final and spec.output_schema is not None)
+    elif event.kind == "child.started":
+        yield Turn(id, "child", data["capsule"], data["run"])
+    elif event.kind == "run.completed" and data.get("finish_reason") == "handoff" and "output" in data:
+        yield Turn(id, "assistant", jsontext.as_text(data["output"]), is_json=not isinstance(data["output"], str))
     elif data.get("drops_summary"):
         yield Turn(id, "aside", "The model is now shown less: the summary was too long, and is left out.")
     elif event.kind == "history.compacted":
@@ -83,7 +89,16 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
 
 def _waterfall(trace: Span) -> Iterator[Row]:
     now, ms = timezone.now(), timedelta(milliseconds=1)
-    whole = max([(span.end or now) - trace.start for span in trace.children] + [ms])
-    for span in trace.children:
+    spans = list(_nested(trace, 0))
+    whole = max([(span.end or now) - trace.start for span, _ in spans] + [ms])
+    for span, depth in spans:
         took = (span.end or now) - span.start
-        yield Row(span, min(100 * ((span.start - trace.start) / whole), 99), max(100 * (took / whole), 1), took // ms)
+        yield Row(
+            span, min(100 * ((span.start - trace.start) / whole), 99), max(100 * (took / whole), 1), took // ms, depth
+        )
+
+
+def _nested(parent: Span, depth: int) -> Iterator[tuple[Span, int]]:
+    for span in parent.children:
+        yield span, depth
+        yield from _nested(span, depth + 1)

@@ -1,11 +1,10 @@
 """Publishing a version, and choosing which one is active."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from django.db.models import F, Max
 
-from agents.capsules import checks, rights, warnings
+from agents.capsules import checks, pinning, rights, warnings
 from agents.capsules.versions import facts_of, get_capsule, get_version
 from agents.models import Capsule, CapsuleVersion, Evaluation, Result
 from agents.spec import reading
@@ -28,11 +27,13 @@ class Publication:
 
 def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Principal) -> Publication:
     rights.require_anywhere(by, Permission.PUBLISH)
-    spec, source = reading.read(CapsuleSpec, raw, is_json, partial(checks.faults, tenant=by.tenant))
+    spec, source = reading.read(
+        CapsuleSpec, raw, is_json, lambda read: [*checks.faults(read, by.tenant), *pinning.faults(read, by=by)]
+    )
     found = [
         source.locate(warning) for warning in (*warnings.of_capsule(spec, by.tenant), *warnings.of_source(source.data))
     ]
-    document = spec.document()
+    document = pinning.pinned(spec, by=by).document()
     with administering():
         capsule = _publishable(spec.name, by)
         if capsule.active and capsule.active.fingerprint == fingerprint(document):

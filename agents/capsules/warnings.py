@@ -29,7 +29,9 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
     for place, tool in spec.listed:
         found = [*_about_secrets(tool.secrets, tool.url, spec.name, secrets)] if isinstance(tool, HttpTool) else []
-        found += _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind != "builtin" else ()
+        found += (
+            _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind not in ("builtin", "agent") else ()
+        )
         yield from (Fault(place, detail) for detail in (*found, *_strangers(tool.restricted_to)))
     if mem0 := spec.memory and spec.memory.mem0:
         yield from (Fault("/memory/mem0", why) for why in _about_secrets([mem0.secret], mem0.url, spec.name, secrets))

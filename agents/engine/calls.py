@@ -35,6 +35,13 @@ class Review:
 
 
 @dataclass(frozen=True)
+class Child:
+    started: e.ChildStarted | None = None
+    ended: e.ChildEnded | None = None
+    cancelled: bool = False
+
+
+@dataclass(frozen=True)
 class Call:
     request: e.ToolRequested
     request_seq: int
@@ -63,6 +70,8 @@ class Call:
     waiting: e.InputRequested | None = None
     input_seq: int | None = None
     answers: tuple[Any, ...] = ()
+    children: tuple[Child, ...] | None = None
+    """Those that were begun so far, in order; None unless the call was delegated."""
 
     @property
     def id(self) -> str:
@@ -84,6 +93,10 @@ class Call:
     @property
     def arguments(self) -> dict[str, Any]:
         return self.edit.arguments if self.edit else self.request.arguments or {}
+
+    @property
+    def awaits_children(self) -> bool:
+        return self.children is not None and self.state == CallState.RUNNING
 
     @property
     def awaits_decision(self) -> bool:
@@ -124,6 +137,10 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
         case e.ToolStarted():
             first_sent_at = call.first_sent_at if call.may_have_run else entry.at
             return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at)
+        case e.ToolDelegated():
+            return replace(call, children=())
+        case e.ChildEvent():
+            return replace(call, children=_evolve_children(call.children or (), event))
         case e.InputRequested():
             return replace(call, waiting=event, input_seq=entry.seq, may_have_run=False)
         case e.InputAnswered():
@@ -133,6 +150,18 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
             closed = replace(call, outcome=event, outcome_seq=entry.seq, outcome_at=entry.at, probes=None, waiting=None)
             return _after_outcome(closed, event)
     return call
+
+
+def _evolve_children(children: tuple[Child, ...], event: e.ChildEvent) -> tuple[Child, ...]:
+    child = children[event.member] if event.member < len(children) else Child()
+    match event:
+        case e.ChildStarted():
+            child = replace(child, started=event)
+        case e.ChildEnded():
+            child = replace(child, ended=event)
+        case _:
+            child = replace(child, cancelled=True)
+    return (*children[: event.member], child, *children[event.member + 1 :])
 
 
 def _evolve_review(review: Review, entry: e.Recorded) -> Review:

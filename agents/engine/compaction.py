@@ -8,7 +8,6 @@ from agents.engine import prompt
 from agents.engine.prompt import BYTES_IN_A_TOKEN, Prompt
 from agents.engine.state import Item, Placed, State
 from agents.spec.abilities import Compaction
-from tenants import jsontext
 
 _TASK = (
     "Sum up the conversation that you are given, for an assistant who will carry it on without seeing it. Keep what "
@@ -92,5 +91,4 @@ def _lines(item: Item) -> Iterator[str]:
         return
     if item.reply and item.reply.text:
         yield f"assistant: {item.reply.text}"
-    for call in item.calls:
-        yield f"{call.request.name}({jsontext.dumps(call.arguments)}) {call.state}: {jsontext.as_text(call.result)}"
+    yield from map(prompt.told, item.calls)

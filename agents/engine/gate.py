@@ -7,7 +7,19 @@ and budget again, since any of them may have changed.
 import math
 from datetime import timedelta
 
-from agents.engine import arguments, asides, guardrails, mocks, policy, prompt, reviews, scopes, skills, waiting
+from agents.engine import (
+    arguments,
+    asides,
+    delegation,
+    guardrails,
+    mocks,
+    policy,
+    prompt,
+    reviews,
+    scopes,
+    skills,
+    waiting,
+)
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review
 from agents.engine.outcomes import closing
@@ -15,6 +27,7 @@ from agents.engine.situations import situation
 from agents.engine.state import State
 from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
 from agents.spec.builtins import BuiltinTool
+from agents.spec.delegates import AgentTool
 from agents.spec.tools import HttpTool
 from tenants import jsontext
 from tenants.errors import Invalid, suggestion
@@ -28,6 +41,8 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
     """
     if expired := waiting.expired(state, context):
         return Record(expired)
+    for call in (call for call in state.batch if call.awaits_children):
+        return delegation.proceed(call, state, context)
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
         if events := _admit(call, state, context) or (call.review and _follow(call, call.review, state, context)):
@@ -126,6 +141,8 @@ def _intend(call: Call, state: State, context: Context, seconds_left: float) -> 
     )
     if isinstance(tool, HttpTool) or (isinstance(tool, BuiltinTool) and tool.name == "search_memory"):
         return Send(intent, seconds, call, tool, call.arguments, call.key, abortable=tool.only_reads)
+    if isinstance(tool, AgentTool):
+        return Apply(intent, call, e.ToolDelegated(**call.about))
     if waiting.only_waits(tool):
         question = waiting.read_question(call.arguments) if isinstance(tool, BuiltinTool) else None
         return Apply(intent, call, waiting.begin(call, context, question))

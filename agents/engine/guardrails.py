@@ -51,7 +51,9 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
             text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
-        case e.RunCompleted() if state.created and state.created.run_kind == "direct":
+        case e.RunCompleted() if event.finish_reason == "handoff" or (
+            state.created and state.created.run_kind == "direct"
+        ):
             value, acted = check("output", event.output)
             if block := _block(acted):
                 return [*acted, e.RunFailed(code="guardrail_blocked", detail=block.reason)]

@@ -13,6 +13,8 @@ _SPENDING = {
     "max_total_tokens": "The run has used {} tokens",
     "max_cost": "The run has cost {} US dollars",
 }
+SHARED = tuple(_SPENDING)
+"""The limits that a run shares with its children."""
 _OTHERS = {
     "max_tool_calls": "The run has asked for {} tool calls",
     "max_tool_errors": "{} tool calls have failed",
@@ -20,6 +22,13 @@ _OTHERS = {
     "max_steps": "The run made {} model calls",
     "max_invalid_steps": "The model made invalid tool calls in {} steps in a row",
 }
+
+
+def within(limits: Limits, allowance: dict[str, str]) -> Limits:
+    """A child's own limits, and no more than its share of its parent's."""
+    shares = {name: Decimal(share) if name == "max_cost" else int(share) for name, share in allowance.items()}
+    own = {name: share if getattr(limits, name) is None else getattr(limits, name) for name, share in shares.items()}
+    return limits.model_copy(update={name: min(share, own[name]) for name, share in shares.items()})
 
 
 def seconds_left(state: State, limits: Limits) -> float:

@@ -2,7 +2,19 @@
 
 from datetime import timedelta
 
-from agents.engine import compaction, gate, limits, outcomes, output, prompt, reviews, routing, scopes, waiting
+from agents.engine import (
+    compaction,
+    delegation,
+    gate,
+    limits,
+    outcomes,
+    output,
+    prompt,
+    reviews,
+    routing,
+    scopes,
+    waiting,
+)
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.state import State
@@ -19,8 +31,10 @@ def decide(state: State, context: Context) -> Step:
         return Record(outcomes.entries_for(None, 0, state, context))
     if state.end:
         return Record(closed) if (closed := _close_calls(state, context)) else Wait()
+    if ended := delegation.collect(state, context):
+        return Record(ended)
     if end := _ending(state, context):
-        return Record([*_close_calls(state, context), end])
+        return delegation.wind_down(state) or Record([*_close_calls(state, context), end])
     if state.waits_its_turn:
         return Record([e.HistoryAttached(cursor=cursor)]) if (cursor := context.standing.history()) else Wait()
     if state.created and state.created.run_kind == "direct" and not state.scopes and context.capsule.scopes:
@@ -85,6 +99,8 @@ def _ending(state: State, context: Context) -> e.Event | None:
         return e.RunFailed(code="too_many_recoveries", detail=detail)
     if state.turns and (reply := state.turns[-1].reply) and not state.batch and state.turns[-1].rejection is None:
         return output.conclusion(reply, state, context.capsule)
+    if handed := delegation.handed_over(state, context):
+        return handed
     if state.created and state.created.run_kind == "direct" and (end := _direct_ending(state.batch[0])):
         return end
     if limits.seconds_left(state, context.capsule.limits) <= 0:

@@ -1,7 +1,7 @@
 """Policy: may this call run, must a person look at it, or is it denied? And why."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from agents.spec.tools import HttpTool, Tool
 from approvals.quorum import Requirement
 from tenants.destinations import host_of
 
-RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time"})
+RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time", "ancestors"})
 VARIABLES = RUN_VARIABLES | {"args", "tool", "calls", "total"}
 
 TOOL_FIELDS = ("name", "kind", "permissions", "risk", "labels", "method", "host", "secrets")
@@ -37,11 +37,13 @@ class Situation:
     context: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     calls: Sequence[dict[str, Any]] = ()
+    ancestors: Sequence[CapsuleSpec] = ()
 
     def variables(self, capsule: CapsuleSpec, tool: Tool | None) -> dict[str, Any]:
         now = self.now.astimezone(UTC)
         return vars(self) | {
             "capsule": capsule.name,
+            "ancestors": [ancestor.name for ancestor in self.ancestors],
             "groups": sorted(self.groups),
             "calls": list(self.calls),
             "time": {"now": now, "date": now.date().isoformat(), "hour": now.hour, "weekday": now.isoweekday()},
@@ -79,14 +81,15 @@ class Verdict:
 
 def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> Verdict:
     variables = run.variables(capsule, tool) | {"args": args | tool.fixed}
-    own = list(_consult("capsule", capsule.policy.rules, capsule.name, tool, variables))
-    tenants = list(_consult("tenant", above.rules, capsule.name, tool, variables))
+    own = list(_consult("capsule", capsule.policy.rules, tool, variables))
+    tenants = list(_consult("tenant", above.rules, tool, variables))
     opinions = [opinion for _, opinion in own if opinion]
     if tool.requires_approval:
         opinions.append(Opinion("review", f"The tool {tool.name} always needs approval."))
     if not opinions or capsule.policy.mode in _RULES_ONLY_TIGHTEN:
         opinions.append(mode_opinion(capsule.policy.mode, tool))
     opinions += [opinion for _, opinion in tenants if opinion]
+    opinions += [opinion for ancestor in run.ancestors for opinion in _ceiling(ancestor, tool, variables)]
     effect = max((opinion.effect for opinion in opinions), key=_STRICTNESS.__getitem__)
     deciding = [opinion for opinion in opinions if opinion.effect == effect]
     reviews = [opinion.rule for opinion in deciding if effect == "review"]
@@ -101,10 +104,17 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str,
 
 def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> str:
     """Why the tenant's policy would not let a request go unreviewed; empty if it would."""
-    found = _consult(
-        "tenant", above.rules, capsule.name, tool, run.variables(capsule, tool) | {"args": args | tool.fixed}
-    )
+    found = _consult("tenant", above.rules, tool, run.variables(capsule, tool) | {"args": args | tool.fixed})
     return " ".join(opinion.reason for _, opinion in found if opinion and opinion.effect != "allow")
+
+
+def _ceiling(ancestor: CapsuleSpec, tool: Tool, variables: dict[str, Any]) -> Iterator[Opinion]:
+    """What a capsule could not do itself, it cannot have another do."""
+    opinions = [opinion for _, opinion in _consult("capsule", ancestor.policy.rules, tool, variables) if opinion]
+    if ancestor.policy.mode in _RULES_ONLY_TIGHTEN:
+        opinions.append(mode_opinion(ancestor.policy.mode, tool))
+    for opinion in (opinion for opinion in opinions if opinion.effect != "allow"):
+        yield replace(opinion, reason=f"In {ancestor.name}, which delegated: {opinion.reason}")
 
 
 def argument_at(arguments: Any, path: str) -> Any:
@@ -127,6 +137,8 @@ def _by_mode(mode: Mode, tool: Tool) -> tuple[Effect, str]:
             return "review", "every call"
         case "supervised" if tool.risk == "critical":
             return "deny", "tools of critical risk"
+        case _ if tool.kind == "agent":
+            return "allow", "subagents, whose own calls are judged"
         case _ if not tool.permissions:
             return "review", "tools that declare no permission"
         case "read-only":
@@ -145,9 +157,10 @@ def _by_mode(mode: Mode, tool: Tool) -> tuple[Effect, str]:
 
 
 def _consult(
-    source: Literal["capsule", "tenant"], rules: Sequence[Rule], capsule: str, tool: Tool, variables: dict[str, Any]
+    source: Literal["capsule", "tenant"], rules: Sequence[Rule], tool: Tool, variables: dict[str, Any]
 ) -> Iterator[tuple[RuleResult, Opinion | None]]:
-    for index, rule in ((index, rule) for index, rule in enumerate(rules) if rule.covers(capsule, tool)):
+    capsules = (variables["capsule"], *variables["ancestors"])
+    for index, rule in ((n, rule) for n, rule in enumerate(rules) if any(rule.covers(c, tool) for c in capsules)):
         name = f"{'Tenant rule' if source == 'tenant' else 'Rule'} {index + 1}" + (
             f" ({rule.when})" if rule.when else ""
         )

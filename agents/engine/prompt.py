@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from agents.engine import events as e
+from agents.engine.calls import Call
 from agents.engine.state import Item, Placed, State
 from agents.spec.capsule import CapsuleSpec
 from tenants import jsontext
@@ -67,6 +68,23 @@ def lead(state: State) -> Iterator[e.Message]:
         yield e.Message(role="user", content=f"[A summary of the conversation so far]\n{state.summary}")
     if state.cursor and (state.cursor.left_out or (state.cursor.summary_seq and not state.summary)):
         yield e.Message(role="user", content="[Earlier messages of this conversation are left out.]")
+
+
+def as_messages(state: State) -> list[e.Message]:
+    """The conversation for another capsule, whose model has other tools: calls and their results become text."""
+    messages = []
+    for item in (*lead(state), *(item for _, item in _shown(state))):
+        if isinstance(item, e.Message):
+            messages.append(item)
+        elif text := "\n".join(
+            filter(None, [item.reply.text if item.reply else "", *(told(c) for c in item.calls if c.outcome)])
+        ):
+            messages.append(e.Message(role="assistant", content=text))
+    return messages
+
+
+def told(call: Call) -> str:
+    return f"{call.request.name}({jsontext.dumps(call.arguments)}) {call.state}: {jsontext.as_text(call.result)}"
 
 
 def size_of(item: Item) -> int:

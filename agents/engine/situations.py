@@ -21,6 +21,7 @@ def situation(state: State, context: Context, before: Call | None = None) -> Sit
         groups=tuple(starter.groups) if starter else (),
         context=context.standing.run_context,
         metadata=state.created.metadata,
+        ancestors=context.ancestors,
         calls=earlier_calls(state, context.capsule, before) if before else (),
     )
 

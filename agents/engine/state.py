@@ -68,6 +68,10 @@ class Usage:
     def working_ms(self) -> int:
         return self.model_ms + self.tool_ms + self.backoff_ms
 
+    def spending(self, spent: e.ModelResponded | e.ChildEnded) -> "Usage":
+        cost = self.cost and spent.cost and plain(Decimal(self.cost) + Decimal(spent.cost))
+        return replace(self.plus(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens), cost=cost)
+
     def plus(self, **amounts: int | None) -> "Usage":
         return replace(self, **{name: getattr(self, name) + (amount or 0) for name, amount in amounts.items()})
 
@@ -154,10 +158,12 @@ class State:
             return RunStatus.WAITING_APPROVAL
         if any(call.waiting for call in self.batch):
             return RunStatus.WAITING_INPUT
+        if any(call.awaits_children for call in self.batch):
+            return RunStatus.WAITING_CHILDREN
         return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED
 
 
-_CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested)
+_CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested, e.ToolDelegated)
 
 
 def evolve(state: State, entry: e.Recorded) -> State:
@@ -229,9 +235,7 @@ def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
 def _after_model_event(state: State, entry: e.Recorded) -> State:
     match event := entry.event:
         case e.ModelResponded():
-            tokens = {"input_tokens": event.input_tokens, "output_tokens": event.output_tokens}
-            usage = state.usage.plus(steps=event.purpose is None, model_ms=event.duration_ms, **tokens)
-            usage = replace(usage, cost=usage.cost and event.cost and plain(Decimal(usage.cost) + Decimal(event.cost)))
+            usage = state.usage.spending(event).plus(steps=event.purpose is None, model_ms=event.duration_ms)
             turns = state.turns if event.purpose else (*state.turns, Turn(event, entry.seq))
             return replace(state, turns=turns, intent=None, model_failures=(), serving=state.candidate, usage=usage)
         case e.ModelFailed():
@@ -253,7 +257,9 @@ def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
         calls = tuple(evolve_call(call, entry) if call.id == call_id else call for call in state.batch)
     errors = sum(c.state == CallState.FAILED for c in calls) - sum(c.state == CallState.FAILED for c in state.batch)
     state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(state.batch), tool_errors=errors))
-    if isinstance(event, e.ToolStarted | e.AsideStarted):
+    if isinstance(event, e.ChildEnded) and event.run:
+        state = replace(state, usage=state.usage.spending(event))
+    elif isinstance(event, e.ToolStarted | e.AsideStarted):
         state = replace(state, intent=entry, retry_at=None)
     elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None:
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))

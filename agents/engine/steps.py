@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from agents.engine.calls import Call, Review
-from agents.engine.events import Cursor, Event
+from agents.engine.events import Cursor, Event, RunEnded
 from agents.engine.prompt import Prompt
+from agents.engine.state import Usage
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from agents.spec.policy import TenantPolicy
@@ -27,6 +28,14 @@ class Allowance:
 
     reserved: str | None = None
     max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a child run ended."""
+
+    entry: RunEnded
+    usage: Usage
 
 
 class Standing(Protocol):
@@ -57,6 +66,9 @@ class Standing(Protocol):
     def history(self) -> Cursor | None:
         """Where the thread's conversation begins, or None while an earlier run of it has not ended."""
 
+    def ending_of(self, child: str) -> Ending | None:
+        """None while it goes on."""
+
     def is_busy(self, connection: str) -> bool:
         """Whether as many model calls are under way on it as it allows."""
 
@@ -76,6 +88,8 @@ class Context:
     standing: Standing
     new_id: Callable[[str], str]
     new_salt: Callable[[], str]
+    ancestors: tuple[CapsuleSpec, ...] = ()
+    """The capsules of the runs that delegated to this one, from the root."""
 
     def tool(self, call: Call) -> Tool:
         tool = self.capsule.tool(call.tool)

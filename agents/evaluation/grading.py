@@ -12,8 +12,9 @@ from agents.capsules.versions import spec_of
 from agents.engine import events as e
 from agents.engine.state import State
 from agents.evaluation import evaluations, expectations
-from agents.models import TEST_KINDS, Evaluation, Result, Run, Trial
+from agents.models import Evaluation, Result, Run, Trial
 from agents.runs import logs, starting
+from agents.spec.delegates import AgentTool
 from agents.spec.models import Candidate, ModelChoice
 from agents.spec.suites import Expectations, Judge
 from ledger.writing import record, recording
@@ -47,8 +48,12 @@ def grade_ended() -> bool:
 
 def _grade(trial: Trial) -> None:
     expect, state = Expectations.model_validate(json.loads(trial.expect)), logs.fold(trial.run_id, State())
-    children = Run.objects.filter(root=trial.run_id, parent=trial.run_id).exclude(kind__in=TEST_KINDS).order_by("id")
-    failures = list(expectations.missed(expect, state, list(children.values_list("capsule__name", flat=True))))
+    # A trial starts no child: these are the capsules that its calls would have started.
+    tools = (
+        spec_of(trial.run.version_id).tool(call.tool) for call in state.calls if isinstance(call.outcome, e.ToolMocked)
+    )
+    children = [name for tool in tools if isinstance(tool, AgentTool) for name in tool.members]
+    failures = list(expectations.missed(expect, state, children))
     if expect.judge and not failures:
         trial.judge = trial.judge or _ask_judge(trial, expect.judge, state)
         if trial.judge and not trial.judge.finished_at:

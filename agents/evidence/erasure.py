@@ -52,8 +52,8 @@ def erase(request: NewErasure, *, by: Principal) -> Erasure:
         if held or (request.user and holds.holds_user(request.user)) or _first(ids, holds.held()):
             raise Conflict("A legal hold covers this. Nothing was erased.", code="legal_hold")
         if run := _first(ids, unfinished()):
-            why = "or a later turn of its thread has not ended, or it has a call to reconcile or a grade to come"
-            raise Conflict(f"The run {run} {why}. Nothing was erased.", code="run_unfinished")
+            why = "its parent or a later turn of its thread has not ended, or it has a call to reconcile or a grade"
+            raise Conflict(f"The run {run} or {why} to come. Nothing was erased.", code="run_unfinished")
         if request.user:
             _forget_user(request.user)
         return erase_runs(ids, threads, by=by, config={"reason": request.reason}, **request.facts)
@@ -64,7 +64,8 @@ def unfinished() -> Q:
     ungraded = Trial.objects.filter(Q(run=OuterRef("id")) | Q(judge=OuterRef("id")), status=Result.RUNNING)
     # A turn under way has read the earlier ones, and could yet write a summary of them.
     going_on = Run.objects.filter(thread=OuterRef("thread"), turn__gt=OuterRef("turn"), finished_at=None)
-    return Q(finished_at=None) | Q(Exists(unresolved)) | Q(Exists(ungraded)) | Q(Exists(going_on))
+    unread = Q(parent__isnull=False, parent__finished_at=None, kind="chat")
+    return Q(finished_at=None) | unread | Q(Exists(unresolved)) | Q(Exists(ungraded)) | Q(Exists(going_on))
 
 
 def lock_with_copies(named: Collection[str] | QuerySet[Any]) -> list[str]:
@@ -83,6 +84,8 @@ def lock_with_copies(named: Collection[str] | QuerySet[Any]) -> list[str]:
             unerased += [id for id, _, erased_at in rows if erased_at is None]
             children = Run.objects.filter(root__in={root for _, root, _ in rows}, parent__in=chunk)
             found |= {*children.values_list("id", flat=True)}
+            handed = Run.objects.filter(handed=True, root__in=conversations.turns_after(chunk))
+            found |= {*handed.values_list("id", flat=True)}
             copied = Q(source__in=chunk) | Q(source__in=conversations.turns_after(chunk))
             found |= {*Trial.objects.filter(copied).values_list("run", flat=True)}
         fresh = found - seen

@@ -99,5 +99,6 @@ def _due(most: int) -> list[str]:
     copied = Q(source__root=OuterRef("root")) | Q(source__thread=OuterRef("thread"), source__turn__gt=OuterRef("turn"))
     copies = Trial.objects.filter(copied, run__in=kept.values("root"))
     old = Run.objects.filter(erased_at=None, finished_at__lt=cutoff)
-    free = old.exclude(Exists(kept.filter(root=OuterRef("root")))).exclude(Exists(copies))
+    handed = kept.filter(handed=True, thread=OuterRef("thread"), root__turn__gt=OuterRef("turn"))
+    free = old.exclude(Exists(handed)).exclude(Exists(kept.filter(root=OuterRef("root")))).exclude(Exists(copies))
     return list(free.order_by("finished_at").values_list("id", flat=True)[:most])

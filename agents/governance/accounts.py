@@ -12,6 +12,7 @@ from agents.engine.policy import argument_at
 from agents.engine.steps import Refusal
 from agents.models import Bucket, Budget, Charge, Run
 from agents.spec.budgets import BudgetSpec
+from agents.spec.policy import matches
 from agents.spec.summaries import decimal_of
 from tenants import jsontext
 from tenants.validation import plain
@@ -29,7 +30,8 @@ class Claim:
 @dataclass
 class Account:
     run: Run
-    capsule: str
+    capsules: tuple[str, ...]
+    """The run's own, and those of the runs that delegated to it."""
     budgets: dict[str, BudgetSpec]
     now: datetime
     _locked: bool = field(default=False, init=False)
@@ -48,17 +50,17 @@ class Account:
                 claim = self._claim_for_call(budget, spec, values)
                 if isinstance(claim, Refusal):
                     return Refusal(claim.code, f"Denied. {claim.detail}")
-                claims.append(claim)
+                claims += claim
         return claims
 
     def claims_for_model(self, most: Decimal) -> list[Claim] | Refusal:
         claims = []
         for budget, spec in self.budgets.items():
             if spec.counts(None):
-                claim = self._claim(budget, spec, most, "")
+                claim = self._claims(budget, spec, most, "")
                 if isinstance(claim, Refusal):
                     return Refusal(claim.code, f"{claim.detail} That is the most that the model call could cost.")
-                claims.append(claim)
+                claims += claim
         return claims
 
     def reserve(self, call: str, claims: list[Claim]) -> None:
@@ -89,7 +91,7 @@ class Account:
             list(Budget.objects.filter(id__in=self.budgets).order_by("id").select_for_update(no_key=True).values("id"))
             self._locked = True
 
-    def _claim_for_call(self, budget: str, spec: BudgetSpec, values: dict[str, Any]) -> Claim | Refusal:
+    def _claim_for_call(self, budget: str, spec: BudgetSpec, values: dict[str, Any]) -> list[Claim] | Refusal:
         amount = decimal_of(argument_at(values, str(spec.sum)))
         if amount is None or amount < 0:
             return Refusal(
@@ -100,12 +102,22 @@ class Account:
         name = str(group).replace("\0", "").strip().casefold()[:255] if type(group) in (str, int) else ""
         if spec.group_by and not name:
             return Refusal("budget", f"The budget '{spec.name}' needs '{spec.group_by}' to be text or a whole number.")
-        return self._claim(budget, spec, amount, name)
+        return self._claims(budget, spec, amount, name)
 
-    def _claim(self, budget: str, spec: BudgetSpec, amount: Decimal, group: str) -> Claim | Refusal:
+    def _claims(self, budget: str, spec: BudgetSpec, amount: Decimal, group: str) -> list[Claim] | Refusal:
+        """Where each capsule has a limit of its own, a child draws on its ancestors' too."""
+        covered = [name for name in dict.fromkeys(self.capsules) if matches(name, spec.capsule)]
+        claims = []
+        for capsule in covered if spec.per == "capsule" else [""]:
+            if isinstance(claim := self._claim(budget, spec, amount, capsule, group), Refusal):
+                return claim
+            claims.append(claim)
+        return claims
+
+    def _claim(self, budget: str, spec: BudgetSpec, amount: Decimal, capsule: str, group: str) -> Claim | Refusal:
         self.lock()
         share = {
-            "capsule": self.capsule if spec.per == "capsule" else "",
+            "capsule": capsule,
             "user": self.run.user if spec.per == "user" else "",
             "group": group,
         }

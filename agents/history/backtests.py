@@ -18,7 +18,7 @@ from agents.engine.state import State, evolve
 from agents.governance import policies
 from agents.history.replays import reads_context
 from agents.models import TEST_KINDS, Call, Run
-from agents.runs import logs
+from agents.runs import journal, logs
 from agents.spec.policy import Effect, Policy, TenantPolicy
 from approvals.quorum import Requirement
 from tenants.errors import Fault, Invalid
@@ -114,15 +114,17 @@ def _try(report: BacktestReport, run: Run, judged: _Judged | None, own: Policy |
     capsule = capsule.model_copy(update={"policy": own}) if own else capsule
     call, created = (judged.state.call(judged.verdict.call), judged.state.created) if judged else (None, None)
     tool = capsule.tool(call.tool) if call else None
+    ancestors = journal.ancestors_of(created)
+    rules = [*above.rules, *(rule for spec in (capsule, *ancestors) for rule in spec.policy.rules)]
     if not (judged and call and created and tool) or (
         created.has_context
-        and reads_context([rule for rule in (*capsule.policy.rules, *above.rules) if rule.covers(capsule.name, tool)])
+        and reads_context([rule for rule in rules if any(rule.covers(c.name, tool) for c in (capsule, *ancestors))])
     ):
         report.not_evaluable += 1
         return
     then: dict[str, Any] = {"user": created.user, "role": judged.verdict.role, "groups": judged.verdict.groups}
     calls = earlier_calls(judged.state, capsule, call)
-    situation = policy.Situation(judged.at, **then, metadata=created.metadata, calls=calls)
+    situation = policy.Situation(judged.at, **then, metadata=created.metadata, calls=calls, ancestors=ancestors)
     was, would_be = judged.verdict, policy.judge(capsule, above, tool, call.arguments, situation)
     if (was.effect, {*was.requirements}) == (would_be.effect, {*would_be.requirements}):
         report.unchanged += 1

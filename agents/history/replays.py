@@ -108,6 +108,9 @@ class _Recorded:
     def afford_model(self, prompt: Prompt, model: Candidate) -> Allowance:
         return Allowance()
 
+    def ending_of(self, child: str) -> None:
+        """What the run learnt of its children is in its own log."""
+
     def history(self) -> None:
         """When it was attached is no decision."""
 
@@ -124,6 +127,7 @@ class _Recorded:
 class _Past:
     def __init__(self, run: Run, capsule: CapsuleSpec, entries: list[e.Recorded], request: Replay) -> None:
         self._run, self._capsule, self._request = run, capsule, request
+        self._ancestors = journal.ancestors_of(entries[0].event if isinstance(entries[0].event, e.RunCreated) else None)
         self._verdicts = [(entry.seq, entry.event) for entry in entries if isinstance(entry.event, _WITH_RIGHTS)]
         # A stop on a tool with no name holds nothing, and lets the run stay paused for as long as it was.
         self._stops: dict[str, str | None] = {x.event.stop: "" for x in entries if isinstance(x.event, e.RunPaused)}
@@ -138,6 +142,7 @@ class _Past:
 
     def needs_context(self) -> bool:
         own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails, *self._capsule.scopes])
+        own |= any(reads_context(ancestor.policy.rules) for ancestor in self._ancestors)
         return own or any(reads_context([*above.rules, *above.guardrails]) for above in self._policies.values())
 
     def context_at(self, entry: e.Recorded) -> Context:
@@ -153,7 +158,7 @@ class _Past:
             checks_signatures=self._request.version in (None, self._run.version.number),
             stops=self._stops,
         )
-        return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str)
+        return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str, self._ancestors)
 
     def _then(self, entry: e.Recorded) -> int:
         if isinstance(entry.event, e.ToolJudged | e.ToolStarted):

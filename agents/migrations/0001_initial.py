@@ -305,6 +305,8 @@ class Migration(migrations.Migration):
                 ("started_by", models.CharField(max_length=40)),
                 ("started_via", models.CharField(blank=True, max_length=40)),
                 ("kind", models.CharField(default="chat", max_length=8)),
+                ("ancestry", models.TextField(blank=True)),
+                ("handed", models.BooleanField(default=False)),
                 ("turn", models.PositiveIntegerField(null=True)),
                 ("history", models.JSONField(null=True)),
                 ("title", models.CharField(blank=True, max_length=255)),

@@ -18,6 +18,10 @@ class Run(Owned):
     kind = models.CharField(max_length=8, default="chat")
     root = models.ForeignKey("self", models.PROTECT, related_name="+")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
+    # The ids of all the runs above it, with spaces between them.
+    ancestry = models.TextField(blank=True)
+    # It was handed a copy of the conversation.
+    handed = models.BooleanField(default=False)
     thread = models.ForeignKey(Thread, models.PROTECT, null=True, related_name="runs", db_index=False)
     # Its place in the thread. A child has its parent's thread, and no turn.
     turn = models.PositiveIntegerField(null=True)

@@ -26,6 +26,12 @@ def visible_threads(*, by: Principal) -> QuerySet[Thread]:
     return Thread.objects.filter(ownership.seen(by))
 
 
+def with_descendants(run_id: str, prefix: str = "") -> Q:
+    """The run, and all that are below it."""
+    tree = Q(**{f"{prefix}root__in": Run.objects.filter(id=run_id).values("root")})
+    return tree & (Q(**{f"{prefix}id": run_id}) | Q(**{f"{prefix}ancestry__contains": run_id}))
+
+
 def search_runs(text: str, *, by: Principal) -> QuerySet[Run]:
     """By id; and by title or user where the principal may read those."""
     content = Q(title__icontains=text) | Q(user__icontains=text)

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from functools import partial
 
 from django.db import transaction
+from django.db.models import Q, Subquery
+from django.db.models.functions import Length
 
 from agents import live
 from agents.capsules.versions import spec_of
 from agents.engine import events as e
-from agents.engine import guardrails, loop
+from agents.engine import guardrails, limits, loop
 from agents.engine.calls import Call
 from agents.engine.state import State, evolve
 from agents.engine.steps import Action, Apply, Context, Record, Wait
 from agents.models import Run
-from agents.runs import indexes, logs, notices, turns
+from agents.runs import children, indexes, logs, notices, turns
 from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
 from agents.stores import tools as stores
@@ -23,18 +25,29 @@ from agents.wakeups import wake_worker
 from ledger import writing
 from ledger.envelope import Draft
 from tenants.database import database_now
+from tenants.errors import Problem
 from tenants.ids import new_id
 from tenants.principals import SYSTEM, Principal
 
 
 def capsule_of(run: Run, created: e.RunCreated | None) -> CapsuleSpec:
     capsule = spec_of(run.version_id)
+    if created and created.allowance:
+        return capsule.model_copy(update={"limits": limits.within(capsule.limits, created.allowance)})
     return CapsuleSpec(name=capsule.name, model=created.judge) if created and created.judge else capsule
 
 
+def ancestors_of(created: e.RunCreated | None) -> tuple[CapsuleSpec, ...]:
+    return tuple(map(spec_of, (created and created.lineage) or ()))
+
+
 def lock(run_id: str) -> Run:
+    """Its root too, and first. So a tree's commits take turns, and any of them may touch any run in it."""
     writing.hold_administration()
-    return Run.objects.select_for_update(no_key=True, of=["self"]).select_related("tenant").get(id=run_id)
+    both = Run.objects.filter(Q(id=run_id) | Q(id=Subquery(Run.objects.filter(id=run_id).values("root"))))
+    return list(both.order_by(Length("ancestry")).select_for_update(no_key=True, of=["self"]).select_related("tenant"))[
+        -1
+    ]
 
 
 class Journal:
@@ -47,10 +60,13 @@ class Journal:
         self._before = self.state
         if known.cursor is None:
             self._recall()
-        capsule = capsule_of(run, created or self.state.created)
+        created = created or self.state.created
+        capsule, ancestors = capsule_of(run, created), ancestors_of(created)
         self.now = database_now()
-        self._standing = Standing(run, capsule, self.now)
-        self.context = Context(run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32))
+        self._standing = Standing(run, capsule, ancestors, self.now)
+        self.context = Context(
+            run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32), ancestors
+        )
         self._entries: list[e.Recorded] = []
         self._drafts: list[Draft] = []
 
@@ -76,7 +92,7 @@ class Journal:
         while True:
             step = loop.decide(self.state, self.context)
             if isinstance(step, Record):
-                self.add(*step.events)
+                self.add(*map(self._carried_out, step.events))
             elif isinstance(step, Apply) and may_act:
                 self._apply(step)
             else:
@@ -100,8 +116,28 @@ class Journal:
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
         if run.turn and self.state.end and not before.end:
             turns.hand_over(run, self.now)
-        topics = filter(None, (run.id, run.thread_id, *lists))
+        if self.state.end and not before.end and self.context.ancestors:
+            children.wake_parent(run, self.now)
+        for cancel in (entry.event for entry in self._entries if isinstance(entry.event, e.ChildCancelled)):
+            with appending(str(cancel.run)) as child:
+                child.add(*[] if child.state.end or child.state.cancel_requested else [e.CancelRequested()])
+        topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
+
+    def _carried_out(self, event: e.Event) -> e.Event:
+        """A child is made in the commit that says so: it is started once, whatever crashes."""
+        if not isinstance(event, e.ChildStarted):
+            return event
+        try:
+            run, first = children.create(self.run, self.state, self.context, event)
+        except Problem as problem:
+            about = event.model_dump(include={"call", "tool", "member"})
+            return e.ChildEnded(**about, run=None, status="failed", code=problem.code, detail=problem.detail)
+        assert isinstance(first[0], e.RunCreated)
+        child = Journal(run, created=first[0])
+        child.add(*first)
+        child.write()
+        return event
 
     def _apply(self, step: Apply) -> None:
         self.add(*loop.opening(step, self.state))

@@ -11,11 +11,11 @@ from agents.spec.inputs import Brought
 from tenants.errors import Fault, Invalid
 
 
-def context_of(spec: CapsuleSpec, given: dict[str, Any]) -> dict[str, Any]:
+def context_of(spec: CapsuleSpec, given: dict[str, Any], *, closed: bool = True) -> dict[str, Any]:
     if spec.context_schema is None:
         return given
     context: dict[str, Any] = schemas.with_defaults(spec.context_schema, given)
-    if faults := schemas.violations(spec.context_schema, context):
+    if faults := schemas.violations(spec.context_schema, context, closed=closed):
         raise Invalid(*(Fault(f"/context{fault.pointer}", fault.detail) for fault in faults))
     return context
 

@@ -38,7 +38,8 @@ def add_turn(thread_id: str, if_busy: str, create: Callable[[Thread], Run], *, b
     if thread.erased_at or thread.archived_at:
         raise _closed("erased" if thread.erased_at else "archived")
     ahead = list(turns.unfinished(thread_id).select_for_update(no_key=True))
-    asking = ahead.pop(0) if ahead and ahead[0].status == RunStatus.WAITING_INPUT else None
+    waits = ahead and Run.objects.filter(root=ahead[0].id, status=RunStatus.WAITING_INPUT).exists()
+    asking = ahead.pop(0) if waits else None
     if ahead and if_busy == "refuse":
         raise Conflict(f"The thread's run {ahead[0].id} is {ahead[0].status}.", code="thread_busy")
     if len(ahead) > MOST_QUEUED:

@@ -16,9 +16,10 @@ def run_again(run_id: str, *, idempotency_key: str, by: Principal) -> Run:
     if state.erased or state.created.has_context or state.created.undoes or run.kind not in ("chat", "direct"):
         detail = "A run cannot be repeated if it was erased, had a `context`, undid a call or was part of a test."
         raise Conflict(detail, code="not_repeatable")
-    if run.turn or state.brought:
+    if run.turn or state.brought or run.parent_id:
         raise Conflict(
-            "A turn of a thread, or a run that was brought tools or text, cannot be repeated.", code="not_repeatable"
+            "A turn of a thread, a subagent's run, or one that was brought tools or text, cannot be repeated.",
+            code="not_repeatable",
         )
     options = state.created.model_dump(include={"user", "title", "source", "metadata", "priority"})
     if run.kind == "direct":

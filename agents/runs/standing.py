@@ -1,6 +1,7 @@
 """What holds for a run outside its log, as of one commit: the engine's `Standing`."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -12,12 +13,12 @@ from agents.capsules import rights
 from agents.engine import events as e
 from agents.engine.calls import NO_EFFECT, Call, CallState, Review
 from agents.engine.prompt import Prompt
-from agents.engine.state import State
-from agents.engine.steps import Allowance, Refusal
+from agents.engine.state import State, Usage
+from agents.engine.steps import Allowance, Ending, Refusal
 from agents.governance.accounts import MODEL, Account, Claim
 from agents.models import Run
 from agents.providers import prices
-from agents.runs import turns, voters
+from agents.runs import logs, turns, voters
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from approvals.quorum import Party, satisfied
@@ -36,13 +37,14 @@ _TOKENS_AROUND_AN_ITEM = 64
 
 
 class Standing:
-    def __init__(self, run: Run, capsule: CapsuleSpec, now: datetime) -> None:
+    def __init__(self, run: Run, capsule: CapsuleSpec, ancestors: Sequence[CapsuleSpec], now: datetime) -> None:
+        names = tuple(spec.name for spec in (capsule, *ancestors))
         self._run, self._capsule = run, capsule
         in_force = inforce.of(run.tenant)
         self.policy, self.policy_version = in_force.policy, in_force.policy_version
-        self.stops = {stop.id: stop.tool or None for stop in in_force.stops if stop.capsule in ("", capsule.name)}
+        self.stops = {stop.id: stop.tool or None for stop in in_force.stops if stop.capsule in ("", *names)}
         self.stops |= {SUSPENSION: None} if run.tenant.suspended_at else {}
-        self._account = Account(run, capsule.name, in_force.budgets_of(capsule.name), now)
+        self._account = Account(run, names, in_force.budgets_of(*names), now)
         self._affordable: dict[str, list[Claim]] = {}
 
     @property
@@ -88,6 +90,14 @@ class Standing:
 
     def history(self) -> e.Cursor | None:
         return turns.history_for(self._run)
+
+    def ending_of(self, child: str) -> Ending | None:
+        end_seq, usage = Run.objects.values_list("end_seq", "usage").get(id=child)
+        if end_seq is None:
+            return None
+        entry = logs.entries_of(child, end_seq - 1)[0].event
+        assert isinstance(entry, e.RunEnded)
+        return Ending(entry, Usage(**usage))
 
     def is_busy(self, connection: str) -> bool:
         """The lock is the last that a commit takes, and holds until this run's own intent can be counted."""

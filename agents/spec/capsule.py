@@ -20,6 +20,7 @@ FORMAT = 1
 class Limits(Document):
     max_steps: Whole = Field(20, ge=1, le=10_000, description="Model calls, not counting retries.")
     max_tool_calls: Whole = Field(50, ge=0, le=10_000)
+    max_children: Whole = Field(20, ge=0, le=200, description="Runs that it starts through `agent` tools.")
     max_tool_errors: Whole | None = Field(None, ge=0, description="Calls that failed or were invalid.")
     max_input_tokens: Whole | None = Field(None, ge=1)
     max_output_tokens: Whole | None = Field(None, ge=1)

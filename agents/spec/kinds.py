@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 
 from agents.spec.builtins import BuiltinTool
+from agents.spec.delegates import AgentTool
 from agents.spec.tools import ClientTool, HttpTool, Tool
 
-_KINDS: dict[str, type[Tool]] = {"http": HttpTool, "client": ClientTool, "builtin": BuiltinTool}
+_KINDS: dict[str, type[Tool]] = {"http": HttpTool, "client": ClientTool, "builtin": BuiltinTool, "agent": AgentTool}
 
 
 def _of_its_kind(given: Any) -> Tool:
@@ -18,7 +19,9 @@ def _of_its_kind(given: Any) -> Tool:
 
 
 class _Kinded(BaseModel):
-    kind: Literal["http", "client", "builtin"]
+    kind: Literal["http", "client", "builtin", "agent"]
 
 
-AnyTool = Annotated[HttpTool | ClientTool | BuiltinTool, Field(discriminator="kind"), BeforeValidator(_of_its_kind)]
+AnyTool = Annotated[
+    HttpTool | ClientTool | BuiltinTool | AgentTool, Field(discriminator="kind"), BeforeValidator(_of_its_kind)
+]

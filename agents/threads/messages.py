@@ -40,9 +40,15 @@ def of(runs: QuerySet[Run]) -> list[MessageRecord]:
     return [
         MessageRecord(turn=turn or 0, run=id, **fields)
         for id, turn in shown
-        for _, item in reduce(evolve, entries[id], State()).said
-        for fields in _messages(item)
+        for fields in _of_run(reduce(evolve, entries[id], State()))
     ]
+
+
+def _of_run(state: State) -> Iterator[dict[str, Any]]:
+    for _, item in state.said:
+        yield from _messages(item)
+    if state.end and isinstance(end := state.end.event, e.RunCompleted) and end.finish_reason == "handoff":
+        yield {"role": "assistant", "content": end.output}
 
 
 def _messages(item: Item) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,6 @@
 from datetime import datetime
 from functools import partial
 
-from django.db.models import Q
 from django.http import HttpResponse
 from pydantic import BaseModel, Field
 
@@ -46,7 +45,7 @@ class Approvals(TenantView):
         """List approvals, newest first."""
         rows = access.visible_approvals(by=self.by).filter(**query.filters(status="status", call__run__thread="thread"))
         if query.run:
-            rows = rows.filter(Q(call__run=query.run) | Q(call__run__root=query.run))
+            rows = rows.filter(access.with_descendants(query.run, "call__run__"))
         return page(self.request, query, rows, partial(inbox.approvals, by=self.by))
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from asgiref.sync import async_to_sync
 from channels.db import database_sync_to_async
+from django.db.models import Q
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
@@ -14,6 +15,7 @@ from rest_framework.request import Request
 from agents import live
 from agents.engine.state import FINAL, NEEDS_A_PERSON
 from agents.models import Run
+from agents.runs import access
 from agents.streams.frames import OPEN, WAITING, Stream
 from tenants.errors import Fault, Invalid
 from tenants.validation import Document, validate
@@ -27,8 +29,9 @@ Query = TypeVar("Query", bound=Document)
 
 
 def wait_for_rest(run_id: str, seconds: float) -> None:
-    """Return when the run has ended or needs a person, or after that long."""
-    wait_until(run_id, Run.objects.filter(id=run_id, status__in=FINAL | NEEDS_A_PERSON).exists, seconds)
+    """Return when the run has ended, or it or one below it needs a person, or after that long."""
+    resting = Q(id=run_id, status__in=FINAL) | Q(status__in=NEEDS_A_PERSON)
+    wait_until(run_id, Run.objects.filter(access.with_descendants(run_id), resting).exists, seconds)
 
 
 def wait_until(topic: str, check: Callable[[], bool], seconds: float) -> None:

@@ -34,12 +34,14 @@ class RunsQuery(PageQuery):
     capsule: str | None = None
     user: str | None = None
     thread: str | None = None
+    parent: str | None = None
 
 
 class CallsQuery(PageQuery):
     state: CallState | None = Field(None, description="`unknown` gives the queue of calls that need reconciling.")
     capsule: str | None = None
     tool: str | None = None
+    run: str | None = Field(None, description="This run's calls, and its descendants'.")
     thread: str | None = None
     waiting_for: Literal["answer", "result"] | None = Field(None, description="Open questions, or clients' calls.")
 
@@ -60,7 +62,9 @@ class Runs(TenantView):
     @operation("runs_list", {200: page_of(RunRecord)}, headers=[END_USER])
     def get(self, query: RunsQuery) -> Page:
         """List runs, newest first."""
-        filters = query.filters(status="status", capsule__name="capsule", user="user", kind="kind", thread="thread")
+        filters = query.filters(
+            status="status", capsule__name="capsule", user="user", kind="kind", thread="thread", parent="parent"
+        )
         rows = access.visible_runs(by=self.by).filter(**filters).exclude(kind__in=() if query.kind else TEST_KINDS)
         return page(self.request, query, rows, partial(records.runs, by=self.by))
 
@@ -158,6 +162,7 @@ class Calls(TenantView):
             state="state", run__capsule__name="capsule", tool="tool", waiting_for="waiting_for", run__thread="thread"
         )
         rows = access.visible_calls(by=self.by).filter(**filters).exclude(run__kind__in=TEST_KINDS)
+        rows = rows.filter(access.with_descendants(query.run, "run__")) if query.run else rows
         return page(self.request, query, rows, partial(records.calls, by=self.by))
 
 

@@ -23,6 +23,8 @@ _SENTENCES = {
     "approval.decided": ("{who} {decided} {tool}, which settled it.", "note"),
     "approval.expired": ("Nobody decided in time.", None),
     "tool.started": ("{tool} was called, under the key {idempotency_key}.", None),
+    "child.started": ("{tool} started {run} on {capsule}.", None),
+    "child.ended": ("A run that {tool} asked for ended as {status}.", "detail"),
     "input.requested": ("{tool} waited for its {wants}.", "question"),
     "input.answered": ("{who} answered.", "answer"),
     "tool.completed": ("{tool} completed.", "output"),
@@ -36,7 +38,7 @@ _SENTENCES = {
     "run.erased": ("{who} erased the run's content.", None),
 }
 _ROUTINE: tuple[str, ...] = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
-_ROUTINE += ("instructions.rendered", "history.attached", "history.compaction_started")
+_ROUTINE += ("instructions.rendered", "tool.delegated", "history.attached", "history.compaction_started")
 
 
 @dataclass(frozen=True)

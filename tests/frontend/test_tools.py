@@ -2,7 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import follow, press, says, submit
+from tests.support.client import asks, capsule, refund
 from tests.support.processes import ROOT
+from tests.support.teams import agent, delegate, hire
 
 pytestmark = pytest.mark.embedded
 
@@ -40,3 +42,18 @@ def test_an_admin_stores_a_credential_and_imports_tools_that_use_it(page, api, t
     expect(page.get_by_role("heading", name="updateOrder")).to_be_visible()
     assert api.call("orders_list")["status"] == "completed"
     assert target.received[0].headers["Authorization"] == "Bearer t0ken"
+
+
+def test_a_childs_approval_is_decided_on_its_parents_page(page, api, target):
+    hire(api, "payer", asks(refund()), tools=capsule(target)["tools"])
+    api.deploy(target, asks(delegate("payer")), tools=[agent("payer")])
+    run = api.start()
+    page.goto(api.sign_in_link())
+    page.goto(f"{api.url}/t/{api.slug}/runs/{run['id']}")
+    says(page, "Waiting children", "Ask payer", "Refund 50 on order 7")
+    press(page, "Approve")
+    says(page, "Done.")
+    follow(page, "Entries")
+    says(page, "ended as completed")
+    follow(page, "Transcript", "A run of payer")
+    says(page, "Parent", "approved by")

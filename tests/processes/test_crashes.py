@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from tests.support.client import ALLOW_ALL, asks, get_order, http, refund
+from tests.support.client import ALLOW_ALL, asks, capsule, get_order, http, refund
 from tests.support.target import Answer
+from tests.support.teams import agent, delegate, hire
 from tests.support.waiting import eventually
 from tests.support.wire import Use
 
@@ -180,3 +181,25 @@ def test_a_conversation_goes_on_after_everything_is_killed(installation, api, ta
     assert [len(api.list(path)) for path in ("capsules/refunds/memories", "capsules/refunds/state", "artifacts")] == [
         1
     ] * 3
+
+
+@pytest.mark.once
+def test_three_levels_finish_on_one_worker_thread_and_a_kill_after_a_childs_end_repeats_nothing(installation, target):
+    installation.env["CONTROLPLANE_CONCURRENCY"] = "1"
+    api = installation.boot()
+    hire(api, "payer", asks(refund()), tools=capsule(target)["tools"], policy=ALLOW_ALL)
+    hire(api, "middle", asks(delegate("payer")), tools=[agent("payer")])
+    api.deploy(target, asks(delegate("middle")), tools=[agent("middle"), capsule(target)["tools"][0]])
+    paid, run = target.will_hold(), api.start(wait=0)
+    target.wait_for(1)
+    # This run goes first once the child has ended, and keeps the only thread from the parent.
+    target.will_hold()
+    api.call("get_order", wait=0, arguments={"order_id": "7"}, priority=100)
+    paid.set()
+    target.wait_for(2)
+    statuses = {each["capsule"]: each["status"] for each in api.list("runs", kind="chat")}
+    assert statuses == {"payer": "completed", "middle": "waiting_children", "refunds": "waiting_children"}
+    installation.crash_worker()
+
+    assert api.settle(run)["output"] == "Done."
+    assert (len(api.list("runs", kind="chat")), len(target.effects)) == (3, 1)

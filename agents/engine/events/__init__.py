@@ -7,6 +7,7 @@ Every other field is a fact in the envelope: never a float, never text that anyo
 # ruff: noqa: F403
 from agents.engine.events.approval import *
 from agents.engine.events.base import *
+from agents.engine.events.child import *
 from agents.engine.events.conversation import *
 from agents.engine.events.model import *
 from agents.engine.events.run import *

@@ -20,6 +20,10 @@ class RunCreated(Event):
     parent: str | None = None
     thread: str | None = None
     turn: int | None = None
+    # Of a subagent's run: the parent's call, the ids of its ancestors' versions from the root, and its share of limits.
+    delegated_by: str | None = None
+    lineage: tuple[str, ...] | None = None
+    allowance: dict[str, str] | None = None
     undoes: str | None = None
     evaluation: str | None = None
     has_context: bool = False

@@ -1,0 +1,51 @@
+"""Tying a capsule to the versions of those that it delegates to, so that its fingerprint covers theirs."""
+
+from agents.capsules import rights, versions
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.delegates import MAX_DEPTH, AgentTool, Pin
+from agents.spec.tools import Tool
+from tenants.errors import Fault, Problem
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+def faults(spec: CapsuleSpec, *, by: Principal) -> list[Fault]:
+    found = []
+    for place, tool in ((place, tool) for place, tool in spec.listed if isinstance(tool, AgentTool)):
+        for index, name in enumerate(tool.members):
+            try:
+                _pin(name, tool, spec, by)
+            except Problem as problem:
+                found.append(Fault(f"{place}/capsule" if tool.capsule else f"{place}/group/{index}", problem.detail))
+    return found
+
+
+def pinned(spec: CapsuleSpec, *, by: Principal) -> CapsuleSpec:
+    def with_pins(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+        return tuple(
+            tool.model_copy(update={"pinned": tuple(_pin(name, tool, spec, by) for name in tool.members)})
+            if isinstance(tool, AgentTool)
+            else tool
+            for tool in tools
+        )
+
+    scopes = tuple(scope.model_copy(update={"tools": with_pins(scope.tools)}) for scope in spec.scopes)
+    fields = {name: getattr(spec, name) for name in CapsuleSpec.model_fields}
+    return CapsuleSpec(**fields | {"tools": with_pins(spec.tools), "scopes": scopes})
+
+
+def _pin(name: str, tool: AgentTool, spec: CapsuleSpec, by: Principal) -> Pin:
+    if name == spec.name:
+        raise Problem("A capsule cannot delegate to itself.")
+    capsule = versions.get_capsule(name, by=by)
+    rights.on(capsule.id, by).require(Permission.START_RUNS, Permission.PUBLISH)
+    version = versions.chosen_version(capsule, tool.version)
+    theirs = versions.spec_of(version.id)
+    below = (pin.depth for its in theirs.all_tools if isinstance(its, AgentTool) for pin in its.pinned)
+    if (depth := 1 + max(below, default=0)) > MAX_DEPTH:
+        raise Problem(f"'{name}' delegates in turn, and runs can be nested {MAX_DEPTH} deep at most.")
+    if theirs.model is None:
+        raise Problem(f"'{name}' has no `model`, so it cannot be given a task.")
+    if tool.handoff and spec.output_schema not in (None, theirs.output_schema):
+        raise Problem(f"The output of '{name}' would be this capsule's, so it needs the same `output_schema`.")
+    return Pin(capsule=name, version=version.number, fingerprint=version.fingerprint, depth=depth)

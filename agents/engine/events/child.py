@@ -1,0 +1,44 @@
+"""Entries about the runs that a call of an `agent` tool starts."""
+
+from agents.engine.events.base import Content
+from agents.engine.events.tool import CallEvent
+from ledger.envelope import Family
+
+
+class ToolDelegated(CallEvent):
+    """The call now waits for its children, and holds no worker."""
+
+    kind = "tool.delegated"
+    duration_ms: int = 0
+
+
+class ChildEvent(CallEvent):
+    # Its place among the tool's capsules.
+    member: int
+    run: str | None
+
+
+class ChildStarted(ChildEvent):
+    """It commits together with the child's first entries."""
+
+    kind = "child.started"
+    capsule: str
+    # Its share of what is left of this run's limits, as decimal text.
+    allowance: dict[str, str] = {}
+
+
+class ChildCancelled(ChildEvent):
+    kind = "child.cancel_requested"
+
+
+class ChildEnded(ChildEvent):
+    """With no `run`, it could not be started. What it used, with its own children, counts as this run's."""
+
+    kind = "child.ended"
+    family = Family.TOOL_OUTPUTS
+    status: str
+    code: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: str | None = None
+    detail: Content[str | None] = None

@@ -1,0 +1,75 @@
+"""A subagent's run: what it inherits from its parent, and how it tells the parent that it has ended."""
+
+from datetime import datetime
+
+from django.db import transaction
+
+from agents.capsules import rights
+from agents.capsules.versions import spec_of
+from agents.engine import events as e
+from agents.engine import prompt
+from agents.engine.state import State
+from agents.engine.steps import Context
+from agents.models import CapsuleVersion, Run
+from agents.runs import opening
+from agents.spec.delegates import AgentTool
+from agents.wakeups import wake_worker
+from tenants import encryption, jsontext, principals
+from tenants.errors import Conflict, Forbidden
+from tenants.roles import Permission
+
+MOST_IN_A_TREE = 200
+
+
+def create(parent: Run, state: State, context: Context, started: e.ChildStarted) -> tuple[Run, list[e.Event]]:
+    """Its row, which is due at once, and the entries to begin its log with. Raises if it cannot be started."""
+    call, above = state.call(started.call), state.created
+    assert call is not None
+    assert above is not None
+    tool = context.tool(call)
+    assert isinstance(tool, AgentTool)
+    pin = tool.pinned[started.member]
+    version = CapsuleVersion.objects.defer("document").get(capsule__name=pin.capsule, number=pin.version)
+    by = principals.as_of_now(parent.tenant, parent.started_by, parent.started_via)
+    if not (by and rights.on(version.capsule_id, by).may(Permission.START_RUNS)):
+        raise Forbidden(f"Whoever started this run may not run '{pin.capsule}'.")
+    if Run.objects.filter(root=parent.root_id).count() > MOST_IN_A_TREE:
+        raise Conflict(f"One run can lead to {MOST_IN_A_TREE} others at most.", code="max_children")
+    spec = spec_of(version.id)
+    inherited = opening.context_of(spec, context.standing.run_context, closed=False)
+    messages = (
+        *(prompt.as_messages(state) if tool.handoff else ()),
+        e.Message(role="user", content=call.arguments["input"]),
+    )
+    first = [*opening.routing_of(spec), *opening.instructions_of(spec, above.user, inherited)]
+    created = e.RunCreated(
+        **above.model_dump(include={"user", "metadata", "source", "priority", "thread"}),
+        **pin.model_dump(include={"capsule", "version", "fingerprint"}),
+        parent=parent.id,
+        delegated_by=call.id,
+        lineage=(*(above.lineage or ()), parent.version_id),
+        allowance=started.allowance or None,
+        has_context=bool(inherited),
+    )
+    run = Run.objects.create(
+        **{
+            name: getattr(parent, name)
+            for name in ("tenant", "root_id", "thread_id", "user", "started_by", "started_via", "priority")
+        },
+        id=str(started.run),
+        parent=parent,
+        ancestry=f"{parent.ancestry} {parent.id}".strip(),
+        handed=tool.handoff,
+        capsule_id=version.capsule_id,
+        version=version,
+        context=encryption.encrypt(jsontext.dumps(inherited), context=str(started.run)) if inherited else "",
+        due_at=context.now,
+    )
+    transaction.on_commit(wake_worker)
+    return run, [created, *first, e.InputReceived(messages=messages)]
+
+
+def wake_parent(child: Run, now: datetime) -> None:
+    """A worker that holds the parent will see this end when it commits, since it needs the same root's lock."""
+    if Run.objects.filter(id=child.parent_id, leased=False).update(due_at=now):
+        transaction.on_commit(wake_worker)

@@ -1,0 +1,54 @@
+"""Other capsules as tools."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.spec.tools import Tool
+from tenants.validation import Document, Name, Whole
+
+MAX_DEPTH = 5
+
+_TAKES_INPUT: dict[str, Any] = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "minLength": 1, "description": "The task, with all that it needs."}},
+    "required": ["input"],
+}
+
+
+class Pin(Document):
+    capsule: Name
+    version: Whole
+    fingerprint: str
+    depth: Whole = Field(description="Of the deepest run that a call can lead to.")
+
+
+class AgentTool(Tool):
+    kind: Literal["agent"]
+    input_schema: dict[str, Any] = Field(_TAKES_INPUT, description="It is always `{input}`.")
+    capsule: Name | None = None
+    version: Whole | None = Field(None, ge=1, lt=2**31, description="That which is active at publication by default.")
+    handoff: bool = Field(False, description="It is given the conversation, and its output is the run's.")
+    group: tuple[Name, ...] = Field((), max_length=20, description="In place of `capsule`: each is given the input.")
+    concurrency: Whole = Field(4, ge=1, le=20, description="How many of a group run at once.")
+    stop_on_error: bool = Field(False, description="When one of a group fails, the others are cancelled.")
+    pinned: tuple[Pin, ...] = Field((), description="Written by publication, over whatever is here.")
+
+    @model_validator(mode="after")
+    def _names_its_capsules(self) -> Self:
+        if bool(self.capsule) == bool(self.group):
+            raise ValueError("Give `capsule`, or `group`.")
+        if self.group and (self.version or self.handoff):
+            raise ValueError("`version` and `handoff` are for one `capsule`, and not for a `group`.")
+        if self.input_schema != _TAKES_INPUT or self.fixed or self.from_context:
+            raise ValueError("An agent tool takes `{input}`, and nothing else. Its run is given this one's context.")
+        return self
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return (self.capsule,) if self.capsule else self.group
+
+    def sentence(self, arguments: dict[str, Any]) -> str:
+        if self.summary:
+            return super().sentence(arguments)
+        return f"{'Hand over to' if self.handoff else 'Ask'} {', '.join(self.members)}"
