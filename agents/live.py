@@ -54,6 +54,7 @@ class Deltas(TypedDict):
     run: str
     turn: int
     seq: int
+    call: str | None
     first: int
     deltas: list[dict[str, Any]]
     last: bool

@@ -6,6 +6,7 @@ and budget again, since any of them may have changed.
 
 import math
 from datetime import timedelta
+from itertools import dropwhile
 
 from agents.engine import (
     arguments,
@@ -36,13 +37,15 @@ from tenants.errors import Invalid, suggestion
 def decide_batch(state: State, context: Context, seconds_left: float) -> Step | None:
     """The next step for the latest turn's calls, or None when each has its result.
 
-    All of them are judged, and all reviews are decided, before any runs. Then they run in order; questions and
-    client calls that follow one another are open together.
+    All of them are judged, and all reviews are decided, before any runs. Then they begin in order. Questions and
+    client calls that follow one another are open together, and so are HTTP calls where the capsule says so.
     """
     if expired := waiting.expired(state, context):
         return Record(expired)
     for call in (call for call in state.batch if call.awaits_children):
         return delegation.proceed(call, state, context)
+    if context.capsule.calls.stop_on_error and (skipped := _after_an_error(state)):
+        return Record(skipped)
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
         if events := _admit(call, state, context) or (call.review and _follow(call, call.review, state, context)):
@@ -52,13 +55,36 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
         return Record([mocks.answer(pending[0], state, context)]) if pending else None
     for call in pending:
         if step := _seek_approval(call, state, context):
-            return step
+            return Wait() if state.intents and isinstance(step, Send) else step
     held = any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch)
     open_ = [call for call in state.batch if call.waiting]
     together = pending and all(waiting.only_waits(context.tool(call)) for call in (*open_, pending[0]))
     if held or (open_ and not together):
         return wait(state)
     return _intend(pending[0], state, context, seconds_left) if pending else None
+
+
+def has_room_alongside(state: State, context: Context) -> bool:
+    """Whether the next call may begin while others are in flight. Any other kind of request goes alone."""
+    following = next((call for call in state.batch if call.state == CallState.PENDING), None)
+    if following is None or len(state.intents) >= context.capsule.calls.at_once:
+        return False
+    sent = [intent.event for intent in state.intents if isinstance(intent.event, e.ToolStarted)]
+    tools = (context.capsule.tool(each) for each in (following.tool, *(intent.tool for intent in sent)))
+    ready = following.probes is None and following.verdict is not None
+    return ready and len(sent) == len(state.intents) and all(isinstance(tool, HttpTool) for tool in tools)
+
+
+def not_run(call: Call, why: str) -> list[e.Event]:
+    withdrawn = [e.ApprovalCancelled(**reviews.about(call.review))] if call.review and call.awaits_decision else []
+    return [*withdrawn, closing(call, e.ToolCancelled(**call.about, output=f"Not run: {why}."))]
+
+
+def _after_an_error(state: State) -> list[e.Event]:
+    later = dropwhile(lambda call: call.state not in (CallState.FAILED, CallState.DENIED), state.batch)
+    return [
+        event for call in later if call.state == CallState.PENDING for event in not_run(call, "an earlier call failed")
+    ]
 
 
 def wait(state: State) -> Wait:

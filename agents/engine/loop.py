@@ -1,5 +1,6 @@
 """A run's loop: ask the model, pass its calls through the gate, ask again. A direct run is one call, with no model."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from agents.engine import (
@@ -10,7 +11,6 @@ from agents.engine import (
     outcomes,
     output,
     prompt,
-    reviews,
     routing,
     scopes,
     waiting,
@@ -25,10 +25,12 @@ MAX_RECOVERIES = 5
 WHILE_BUSY = timedelta(seconds=0.5)
 
 
-def decide(state: State, context: Context) -> Step:
-    """What comes next. An intent that is still open here was left by a worker that was lost."""
-    if state.intent:
-        return Record(outcomes.entries_for(None, 0, state, context))
+def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> Step:
+    """What comes next. An open intent whose `seq` is not `in_flight` was left by a worker that was lost."""
+    for lost in (intent for intent in state.intents if intent.seq not in in_flight):
+        return Record(outcomes.entries_for(lost, None, 0, state, context))
+    if state.intents and not (gate.has_room_alongside(state, context) and _ending(state, context) is None):
+        return Wait()
     if state.end:
         return Record(closed) if (closed := _close_calls(state, context)) else Wait()
     if ended := delegation.collect(state, context):
@@ -126,10 +128,8 @@ def _close_calls(state: State, context: Context) -> list[e.Event]:
     """Give each open call its result: not run or, where an attempt may have landed, unknown."""
     events: list[e.Event] = []
     for call in state.batch:
-        if call.review and call.awaits_decision:
-            events.append(e.ApprovalCancelled(**reviews.about(call.review)))
         if call.waiting:
             events.append(waiting.abandon(call, context))
         elif call.state == CallState.PENDING:
-            events.append(outcomes.closing(call, e.ToolCancelled(**call.about, output="Not run: the run ended first.")))
+            events += gate.not_run(call, "the run ended first")
     return events

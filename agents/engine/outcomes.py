@@ -16,14 +16,15 @@ from tenants.errors import Invalid
 WORKER_LOST = ToolResult("unknown", "The worker was lost after it recorded the intent to call.", "worker_lost")
 
 
-def entries_for(outcome: Outcome | None, duration_ms: int, state: State, context: Context) -> list[e.Event]:
-    """The entries that close the open intent. With no outcome, its worker was lost."""
-    assert state.intent is not None
-    call = state.call(state.intent.event.call) if isinstance(state.intent.event, e.CallEvent) else None
+def entries_for(
+    intent: e.Recorded, outcome: Outcome | None, duration_ms: int, state: State, context: Context
+) -> list[e.Event]:
+    """The entries that close an open intent. With no outcome, its worker was lost."""
+    call = state.call(intent.event.call) if isinstance(intent.event, e.CallEvent) else None
     match outcome:
-        case _ if call and isinstance(state.intent.event, e.AsideStarted):
+        case _ if call and isinstance(intent.event, e.AsideStarted):
             result = outcome if isinstance(outcome, ToolResult) else None
-            return asides.finish(result, duration_ms, call, state.intent, context)
+            return asides.finish(result, duration_ms, call, intent, context)
         case ModelReply() if state.summing_up:
             fields = vars(outcome) | {"parts": (), "purpose": "summary"}
             text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text)).strip()

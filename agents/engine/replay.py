@@ -61,7 +61,7 @@ def _as_asked_of(event: e.Event, state: State, context: Context) -> e.Event:
 
 def _is_decision(entry: e.Recorded, state: State) -> bool:
     event = entry.event
-    if state.intent or not isinstance(event, _DECISIONS) or getattr(event, "code", None) in _FROM_OUTSIDE:
+    if state.intents or not isinstance(event, _DECISIONS) or getattr(event, "code", None) in _FROM_OUTSIDE:
         return False
     if isinstance(event, e.HistoryCompacted) and state.summing_up:
         return False

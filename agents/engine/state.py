@@ -99,8 +99,8 @@ class State:
     """The step before which the history was last compacted."""
     started_at: datetime | None = None
     turns: tuple[Turn, ...] = ()
-    intent: e.Recorded | None = None
-    """The request to a model or a tool that has no outcome yet."""
+    intents: tuple[e.Recorded, ...] = ()
+    """The requests that have no outcome yet: one to a model, or any number to tools."""
     model_failure: e.ModelFailed | None = None
     model_failures: tuple[tuple[int, bool], ...] = ()
     """Of this step: each failed candidate, and whether it is worth asking again."""
@@ -237,16 +237,16 @@ def _after_model_event(state: State, entry: e.Recorded) -> State:
         case e.ModelResponded():
             usage = state.usage.spending(event).plus(steps=event.purpose is None, model_ms=event.duration_ms)
             turns = state.turns if event.purpose else (*state.turns, Turn(event, entry.seq))
-            return replace(state, turns=turns, intent=None, model_failures=(), serving=state.candidate, usage=usage)
+            return replace(state, turns=turns, intents=(), model_failures=(), serving=state.candidate, usage=usage)
         case e.ModelFailed():
             usage = state.usage.plus(model_ms=event.duration_ms)
             failures = (*state.model_failures, (state.candidate, event.retryable))
             failed = replace(state, model_failure=event, model_failures=failures, usage=usage)
-            return _closing_intent(failed, entry.at, event.retry_in_ms)
+            return _closing_intent(failed, None, entry.at, event.retry_in_ms)
         case e.ModelInterrupted():
-            return replace(state, intent=None, usage=state.usage.plus(model_ms=event.duration_ms))
+            return replace(state, intents=(), usage=state.usage.plus(model_ms=event.duration_ms))
     assert isinstance(event, e.ModelRequested)
-    return replace(state, intent=entry, retry_at=None, model_failure=None, candidate=event.candidate or 0)
+    return replace(state, intents=(entry,), retry_at=None, model_failure=None, candidate=event.candidate or 0)
 
 
 def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
@@ -260,13 +260,17 @@ def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
     if isinstance(event, e.ChildEnded) and event.run:
         state = replace(state, usage=state.usage.spending(event))
     elif isinstance(event, e.ToolStarted | e.AsideStarted):
-        state = replace(state, intent=entry, retry_at=None)
+        state = replace(state, intents=(*state.intents, entry), retry_at=None)
     elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None:
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
-        state = _closing_intent(state, entry.at, getattr(event, "retry_in_ms", None))
+        state = _closing_intent(state, call_id, entry.at, getattr(event, "retry_in_ms", None))
     return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))
 
 
-def _closing_intent(state: State, at: datetime, retry_in_ms: int | None) -> State:
-    retry_at = at + timedelta(milliseconds=retry_in_ms) if retry_in_ms else None
-    return replace(state, intent=None, retry_at=retry_at, usage=state.usage.plus(backoff_ms=retry_in_ms))
+def _closing_intent(state: State, call: str | None, at: datetime, retry_in_ms: int | None) -> State:
+    intents = tuple(intent for intent in state.intents if getattr(intent.event, "call", None) != call)
+    # Where several calls back off, all wait for the longest.
+    waits = filter(None, (state.retry_at, at + timedelta(milliseconds=retry_in_ms) if retry_in_ms else None))
+    return replace(
+        state, intents=intents, retry_at=max(waits, default=None), usage=state.usage.plus(backoff_ms=retry_in_ms)
+    )

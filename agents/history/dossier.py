@@ -125,11 +125,11 @@ def _run_span(run: RunRecord, family: list[RunRecord]) -> Span:
 
 def _spans(events: list[EventRecord]) -> list[Span]:
     spans: list[Span] = []
-    # A run has one intent open at a time, and each call one request for approval.
-    open_spans: dict[str | None, Span] = {}
+    # The model and each call have one intent open at a time, and each call one request for approval.
+    open_spans: dict[tuple[str | None, bool], Span] = {}
     for event in events:
         data = event.data
-        slot = data["call"] if event.kind.startswith("approval.") else None
+        slot = data.get("call"), event.kind.startswith("approval.")
         if (event.kind in _APPROVAL_ENDS or "duration_ms" in data) and (span := open_spans.pop(slot, None)):
             span.end, span.outcome = event.at, data.get("decision") or event.kind.partition(".")[2]
             span.input_tokens, span.output_tokens = data.get("input_tokens", 0), data.get("output_tokens", 0)

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Awaitable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any
@@ -39,19 +40,33 @@ draining = threading.Event()
 
 @dataclass(frozen=True)
 class Intent:
-    """An action whose intent is committed."""
+    """An action whose intent is committed, as `entry`."""
 
+    entry: e.Recorded
     action: Action
-    state: State
     context: Context
     deadline: float
+
+    @property
+    def abortable(self) -> bool:
+        return isinstance(self.action, AskModel) or self.action.abortable
 
 
 @dataclass(frozen=True)
 class Performed:
-    intent: Intent
     outcome: Outcome
     duration_ms: int
+
+
+@dataclass(frozen=True)
+class Flight:
+    intent: Intent
+    future: Future[Performed]
+    began: float
+
+    @property
+    def performed(self) -> Performed:
+        return Performed(Aborted(), _since(self.began)) if self.future.cancelled() else self.future.result()
 
 
 def work() -> None:
@@ -68,17 +83,27 @@ def work() -> None:
 
 def drive(lease: Lease) -> None:
     slice_ends = time.monotonic() + SLICE_SECONDS
-    performed = None
-    while intent := _commit_patiently(lease, performed, slice_ends):
-        performed = _perform(lease, intent)
+    state: State | None = None
+    landed: list[Flight] = []
+    flying: list[Flight] = []
+    while True:
+        state, intents = _commit_patiently(lease, state, landed, flying, slice_ends)
+        if state is None:
+            return _abort(flying)
+        if not (flying := flying + [_begin(lease, intent, state) for intent in intents]):
+            return
+        landed = _first_to_land(lease, flying)
+        flying = [flight for flight in flying if not any(flight is other for other in landed)]
 
 
-def _commit_patiently(lease: Lease, performed: Performed | None, slice_ends: float) -> Intent | None:
+def _commit_patiently(
+    lease: Lease, known: State | None, landed: list[Flight], flying: list[Flight], slice_ends: float
+) -> tuple[State | None, list[Intent]]:
     """An outcome in hand is worth waiting for the database: without it the call would be unknown."""
     give_up = time.monotonic() + 2 * settings.LEASE_SECONDS
     while True:
         try:
-            return commit(lease, performed, may_act=time.monotonic() < slice_ends and not draining.is_set())
+            return commit(lease, known, landed, flying, may_act=time.monotonic() < slice_ends and not draining.is_set())
         except (OperationalError, InterfaceError) as error:
             if time.monotonic() > give_up:
                 raise
@@ -88,48 +113,72 @@ def _commit_patiently(lease: Lease, performed: Performed | None, slice_ends: flo
 
 
 @transaction.atomic
-def commit(lease: Lease, performed: Performed | None, *, may_act: bool) -> Intent | None:
-    """Record the outcome in hand, all that follows from it, and the next intent, together."""
+def commit(
+    lease: Lease, known: State | None, landed: list[Flight], flying: list[Flight], *, may_act: bool
+) -> tuple[State | None, list[Intent]]:
+    """Record the outcomes in hand, all that follows from them, and the next intents, together.
+
+    There is no state if the lease was lost.
+    """
     asked_at = time.monotonic()
     run = lock(lease.run_id)
     if run.fence != lease.fence or not run.leased:
         log.warning("run.lease_lost run=%s", run.id)
-        return None
-    journal = Journal(run, performed.intent.state if performed else None)
-    if performed is None and lease.recoveries:
+        return None, []
+    journal = Journal(run, known)
+    if known is None and lease.recoveries:
         journal.add(e.RunRecovered(count=lease.recoveries))
-    # The intent is already closed if an earlier try committed and only its acknowledgement was lost.
-    if performed and journal.state.intent == performed.intent.state.intent:
-        journal.add(*outcomes.entries_for(performed.outcome, performed.duration_ms, journal.state, journal.context))
+    # An intent is already closed if an earlier try committed and only its acknowledgement was lost.
+    for flight in (flight for flight in landed if flight.intent.entry in journal.state.intents):
+        outcome, took = flight.performed.outcome, flight.performed.duration_ms
+        journal.add(*outcomes.entries_for(flight.intent.entry, outcome, took, journal.state, journal.context))
         run.recoveries = 0
     run.due_at = leases.expiry(journal.now)
-    action = journal.advance(may_act=may_act)
+    begun = journal.advance(may_act=may_act, in_flight=[flight.intent.entry.seq for flight in flying])
     journal.write()
     transaction.on_commit(lambda: setattr(lease, "renewed_at", asked_at))
-    return Intent(action, journal.state, journal.context, asked_at + action.seconds) if action else None
+    return journal.state, [Intent(entry, action, journal.context, asked_at + action.seconds) for entry, action in begun]
 
 
-def _perform(lease: Lease, intent: Intent) -> Performed:
+def _begin(lease: Lease, intent: Intent, state: State) -> Flight:
     action, began = intent.action, time.monotonic()
-    narrator = Narrator(intent.state, intent.context)
-    prepared = _prepare(lease, intent, narrator)
-    if not callable(prepared):
-        searched = isinstance(action, Send) and not isinstance(action.tool, HttpTool)
-        return Performed(intent, prepared, _since(began) if searched else 0)
-    release_connection()
+    narrator = Narrator(intent.entry, state, intent.context)
+    prepared = _prepare(lease, intent, state, narrator)
+    if callable(prepared):
+        return Flight(intent, eventloop.submit(_timed(narrator.tell_of(prepared(action.seconds)))), time.monotonic())
+    searched = isinstance(action, Send) and not isinstance(action.tool, HttpTool)
+    done: Future[Performed] = Future()
+    done.set_result(Performed(prepared, _since(began) if searched else 0))
+    return Flight(intent, done, began)
+
+
+async def _timed(work: Awaitable[Outcome]) -> Performed:
     began = time.monotonic()
-    call: Future[Any] = eventloop.submit(narrator.tell_of(prepared(action.seconds)))
-    if isinstance(action, AskModel) or action.abortable:
-        wait([call, lease.interrupted], return_when=FIRST_COMPLETED)
-        call.cancel()
-    return Performed(intent, Aborted() if call.cancelled() else call.result(), _since(began))
+    return Performed(await work, _since(began))
 
 
-def _prepare(lease: Lease, intent: Intent, narrator: Narrator) -> Any:
+def _first_to_land(lease: Lease, flying: list[Flight]) -> list[Flight]:
+    """A cancel aborts model calls and reads. A write runs to its end."""
+    while not (landed := [flight for flight in flying if flight.future.done()]):
+        release_connection()
+        awaited: list[Future[Any]] = [flight.future for flight in flying]
+        awaited += [lease.interrupted] * any(flight.intent.abortable for flight in flying)
+        wait(awaited, return_when=FIRST_COMPLETED)
+        if lease.interrupted.done():
+            _abort(flying)
+    return landed
+
+
+def _abort(flying: list[Flight]) -> None:
+    for flight in (flight for flight in flying if flight.intent.abortable):
+        flight.future.cancel()
+
+
+def _prepare(lease: Lease, intent: Intent, state: State, narrator: Narrator) -> Any:
     """A function to call with the seconds allowed, or the outcome."""
     action, context = intent.action, intent.context
     if isinstance(action, AskModel):
-        return calling.prepare(lease.tenant, context.capsule.name, intent.state, action.model, action.prompt, narrator)
+        return calling.prepare(lease.tenant, context.capsule.name, state, action.model, action.prompt, narrator)
     if isinstance(action.tool, HttpTool):
         return http.prepare(
             lease.tenant, context, action.tool, action, lambda: lease.is_good() and time.monotonic() < intent.deadline

@@ -18,9 +18,10 @@ PIECE = 4096
 class Narrator:
     """Of one intent. Its deltas are numbered, so that a reader can tell when it has missed some."""
 
-    def __init__(self, state: State, context: Context) -> None:
+    def __init__(self, intent: e.Recorded, state: State, context: Context) -> None:
         assert state.created is not None
-        self._run, self._turn, self._intent = context.run, state.created.turn or 0, state.intent
+        self._run, self._turn, self._seq = context.run, state.created.turn or 0, intent.seq
+        self._call = intent.event if isinstance(intent.event, e.CallEvent) else None
         self._topics = [context.run, *([state.created.thread] if state.created.turn and state.created.thread else [])]
         guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails)
         stages = {stage for guardrail in guardrails for stage in guardrail.at}
@@ -43,8 +44,7 @@ class Narrator:
 
     async def tell_of(self, work: Awaitable[Outcome]) -> Outcome:
         """The work's outcome, once all of it has been told."""
-        calling = self._intent.event if self._intent and isinstance(self._intent.event, e.CallEvent) else None
-        ticking = asyncio.create_task(self._progress(calling)) if calling else None
+        ticking = asyncio.create_task(self._progress(self._call)) if self._call else None
         try:
             outcome = await work
         finally:
@@ -57,11 +57,6 @@ class Narrator:
         if deltas or self._next:
             await self._send(deltas, last=True)
         return outcome
-
-    @property
-    def _seq(self) -> int:
-        assert self._intent is not None
-        return self._intent.seq
 
     async def _progress(self, intent: e.CallEvent) -> None:
         for seconds in count(1):
@@ -86,5 +81,13 @@ class Narrator:
     async def _send(self, deltas: list[dict[str, Any]], *, last: bool = False) -> None:
         if deltas or last:
             first, self._next = self._next, self._next + len(deltas)
-            batch = live.Deltas(run=self._run, turn=self._turn, seq=self._seq, first=first, deltas=deltas, last=last)
+            batch = live.Deltas(
+                run=self._run,
+                turn=self._turn,
+                seq=self._seq,
+                call=self._call.call if self._call else None,
+                first=first,
+                deltas=deltas,
+                last=last,
+            )
             await asyncio.shield(live.narrate(self._topics, batch))

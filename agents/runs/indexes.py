@@ -35,7 +35,7 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
     if run.turn and (cursor := after.cursor):
         own = {"summary_run": run.id} if cursor.summary_seq and not cursor.summary_run else {}
         run.history = cursor.model_dump(mode="json") | own
-    asking = after.intent and isinstance(after.intent.event, e.ModelRequested)
+    asking = any(isinstance(intent.event, e.ModelRequested) for intent in after.intents)
     run.calling = capsule.model.in_order[after.candidate].connection if asking and capsule.model else ""
     if after.end:
         run.end_seq, run.finished_at, run.context = after.end.seq, after.end.at, ""

@@ -1,7 +1,7 @@
 """The one way to write to a run: lock it, fold what is new, append, and update the rows that index the log."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -15,7 +15,7 @@ from agents.engine import events as e
 from agents.engine import guardrails, limits, loop
 from agents.engine.calls import Call
 from agents.engine.state import State, evolve
-from agents.engine.steps import Action, Apply, Context, Record, Wait
+from agents.engine.steps import Action, Apply, Context, Record, Step, Wait
 from agents.models import Run
 from agents.runs import children, indexes, logs, notices, turns
 from agents.runs.standing import Standing
@@ -85,28 +85,33 @@ class Journal:
             self._entries.append(entry)
             self._drafts.append(draft)
 
-    def advance(self, *, may_act: bool) -> Action | None:
-        """Record all that follows from the log. Returns the action whose intent was recorded, if any;
-        otherwise the run is left unleased, and due when it can next go on.
+    def advance(self, *, may_act: bool, in_flight: Collection[int] = ()) -> list[tuple[e.Recorded, Action]]:
+        """Record all that follows from the log. Returns the actions whose intents were recorded. With none, and
+        none `in_flight`, the run is left unleased, and due when it can next go on.
         """
+        begun: list[tuple[e.Recorded, Action]] = []
         while True:
-            step = loop.decide(self.state, self.context)
+            step = loop.decide(self.state, self.context, [*in_flight, *(intent.seq for intent, _ in begun)])
             if isinstance(step, Record):
                 self.add(*map(self._carried_out, step.events))
-            elif isinstance(step, Apply) and may_act:
+            elif isinstance(step, Wait) or not may_act:
+                break
+            elif isinstance(step, Apply):
                 self._apply(step)
             else:
-                break
-        if may_act and isinstance(step, Action):
-            self.add(*loop.opening(step, self.state))
-            return step
+                self.add(*loop.opening(step, self.state))
+                begun.append((self.state.intents[-1], step))
+        if not self.state.intents:
+            self._let_go(step)
+        return begun
+
+    def _let_go(self, next_step: Step) -> None:
         self.run.leased = False
-        if isinstance(step, Wait):
-            self.run.due_at = step.until
+        if isinstance(next_step, Wait):
+            self.run.due_at = next_step.until
         else:
             self.run.due_at = min(self.run.due_at or self.now, self.now)
             transaction.on_commit(wake_worker)
-        return None
 
     def write(self) -> None:
         run, before = self.run, self._before

@@ -33,6 +33,13 @@ class Limits(Document):
     max_run_bytes: Whole = Field(4 * 2**20, ge=1024, le=64 * 2**20, description="All that the run stores.")
 
 
+class Calls(Document):
+    """How the calls of one reply are made."""
+
+    at_once: Whole = Field(1, ge=1, le=32, description="How many HTTP calls may be in flight together.")
+    stop_on_error: bool = Field(False, description="Once one has failed or is denied, those after it are not made.")
+
+
 class CapsuleSpec(Document):
     """An agent as data: its model, instructions, tools, policy and limits."""
 
@@ -41,6 +48,7 @@ class CapsuleSpec(Document):
     model: ModelChoice | None = None
     instructions: str = Field("", description="A template over `user` and `context`.")
     tools: tuple[AnyTool, ...] = Field((), max_length=256)
+    calls: Calls = Calls()
     policy: Policy = Policy()
     guardrails: tuple[Guardrail, ...] = Field((), max_length=50)
     limits: Limits = Limits()

@@ -3,6 +3,7 @@
 Entries are read from the database at the reader's own pace, so none is missed. Deltas wait in a bounded buffer.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -114,21 +115,31 @@ def _catch_up(position: Position, authenticate: Authenticate) -> Reading | None:
         return None
 
 
+@dataclass
+class _Lane:
+    """What the reader has had about one call, or about the model."""
+
+    intent: int = 0
+    next: int = 0
+    unfinished: bool = False
+    closed_at: int = 0
+
+
 class _Relay:
     """Puts deltas after the entry of their intent and before that of its outcome, and says when some are missing."""
 
     def __init__(self, subscription: live.Subscription) -> None:
         self._subscription = subscription
-        self._intent = self._next = self._closed = 0
-        self._unfinished = False
+        self._lanes: dict[str | None, _Lane] = defaultdict(_Lane)
 
     def before(self, event: EventRecord, position: Position, reading: Reading) -> Iterator[Frame]:
         yield from self.upto(position, reading)
         # Every outcome says how long it took.
         if "duration_ms" in event.data:
-            if self._unfinished:
+            lane = self._lanes[event.data.get("call")]
+            if lane.unfinished:
                 yield self._missed(reading)
-            self._closed, self._unfinished = event.seq, False
+            lane.closed_at, lane.unfinished = event.seq, False
 
     def upto(self, position: Position, reading: Reading) -> Iterator[Frame]:
         batches = self._subscription.batches
@@ -136,17 +147,16 @@ class _Relay:
             batch = batches.popleft()
             if reading.run is None or batch["run"] != reading.run.id:
                 continue
-            expected = self._next if batch["seq"] == self._intent else 0
-            late, told = batch["seq"] < self._closed, batch["seq"] == self._intent
-            self._intent, self._next = batch["seq"], batch["first"] + len(batch["deltas"])
-            if (late and not told) or (not late and batch["first"] != expected):
+            lane = self._lanes[batch["call"]]
+            late, told = batch["seq"] < lane.closed_at, batch["seq"] == lane.intent
+            if (late and not told) or (not late and batch["first"] != lane.next * told):
                 yield self._missed(reading)
-            if not late:
-                self._unfinished = not batch["last"]
-                for delta in batch["deltas"]:
-                    if reading.readable or delta["type"] in _WITHOUT_CONTENT:
-                        fields = {name: value for name, value in delta.items() if name != "type"}
-                        yield Frame(delta["type"], jsontext.dumps({"run": batch["run"], "seq": batch["seq"], **fields}))
+            lane.intent, lane.next = batch["seq"], batch["first"] + len(batch["deltas"])
+            lane.unfinished = not (late or batch["last"])
+            for delta in () if late else batch["deltas"]:
+                if reading.readable or delta["type"] in _WITHOUT_CONTENT:
+                    fields = {name: value for name, value in delta.items() if name != "type"}
+                    yield Frame(delta["type"], jsontext.dumps({"run": batch["run"], "seq": batch["seq"], **fields}))
         if self._subscription.overflowed:
             self._subscription.overflowed = False
             yield self._missed(reading)
@@ -159,7 +169,7 @@ class _Relay:
         )
 
     def next_run(self) -> None:
-        self._intent = self._next = self._closed = 0
+        self._lanes.clear()
 
     def _missed(self, reading: Reading) -> Frame:
         return Frame("deltas.missed", jsontext.dumps({"run": reading.run and reading.run.id}))

@@ -121,7 +121,13 @@ def test_any_mix_of_compaction_cancel_denial_and_restart_gives_each_call_one_res
     )
     @given(COMPACTION, st.lists(st.tuples(REPLIES, MOVES), min_size=1, max_size=3))
     def check(compaction, turns):
-        chat(compaction=compaction, questions=True, scopes=scopes, policy={"rules": rules})
+        chat(
+            calls={"at_once": 1 + compaction["max_messages"] % 2},
+            compaction=compaction,
+            questions=True,
+            scopes=scopes,
+            policy={"rules": rules},
+        )
         model.received.clear(), target.received.clear()
         thread = api.thread()
         runs = [play.turn(thread, *turn) for turn in [*turns, ([], [])]]
