@@ -55,8 +55,9 @@ class Grant:
 class Refused(Exception):
     def __init__(self, response: httpx2.Response) -> None:
         self.passing = response.status_code == 429 or response.status_code >= 500
-        # A successful answer that we cannot read may hold a token all the same.
-        said = ", with no token that can be used." if response.is_success else f": {response.text[:300]}"
+        # The rest of what a token server says could quote what it was sent.
+        code = re.search(r'"error"\s*:\s*"([a-z_]{1,40})"', response.text[:1000])
+        said = ", with no token that can be used." if response.is_success else f" ({code[1]})." if code else "."
         super().__init__(
             f"The request was not sent. The credential's token server answered {response.status_code}{said}"
         )

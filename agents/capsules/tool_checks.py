@@ -145,6 +145,8 @@ def _placement_faults(tool: HttpTool) -> Iterator[Fault]:
             yield Fault(at, "A whole body is JSON, and leaves no room in the body for anything else.")
         elif place not in ("query", "header") and tool.method in ("GET", "HEAD"):
             yield Fault(at, f"A {tool.method} has no body.")
+    if "whole_body" in tool.place.values() and "asks" in tool.on_status.values():
+        yield Fault("/on_status", "A whole body leaves no room for `answers`.")
     if tool.credential and "authorization" in map(str.lower, tool.headers):
         yield Fault("/credential", "It gives the Authorization header, which is in `headers` too.")
 

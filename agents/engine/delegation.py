@@ -5,7 +5,7 @@ from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 from agents.engine import events as e
-from agents.engine import limits
+from agents.engine import limits, schemas
 from agents.engine.calls import Call, CallState, Child
 from agents.engine.state import State
 from agents.engine.steps import Context, Record, Step, Wait
@@ -23,7 +23,9 @@ def collect(state: State, context: Context) -> list[e.Event]:
             if ending := context.standing.ending_of(str(started.run)):
                 spent = {name: getattr(ending.usage, name) for name in ("input_tokens", "output_tokens", "cost")}
                 status, code = ending.entry.kind.removeprefix("run."), getattr(ending.entry, "code", None)
-                events.append(e.ChildEnded(**_about(started), status=status, code=code, **spent))
+                events.append(
+                    e.ChildEnded(**_about(started), status=status, code=code, unresolved=ending.unresolved, **spent)
+                )
     return events
 
 
@@ -47,10 +49,13 @@ def wind_down(state: State) -> Step | None:
     return None
 
 
-def handed_over(state: State, context: Context) -> e.RunCompleted | None:
+def handed_over(state: State, context: Context) -> e.RunEnded | None:
     for call in state.batch:
         tool = context.capsule.tool(call.tool)
         if isinstance(tool, AgentTool) and tool.handoff and call.state == CallState.COMPLETED and call.outcome:
+            if faults := schemas.violations(context.capsule.output_schema or {}, call.outcome.output, closed=False):
+                detail = f"The output of {tool.capsule} does not fit `output_schema`. {faults[0]}"
+                return e.RunFailed(code="invalid_output", detail=detail)
             return e.RunCompleted(output=call.outcome.output, finish_reason="handoff")
     return None
 
@@ -76,6 +81,10 @@ def _outcome(call: Call, tool: AgentTool, context: Context) -> e.ToolOutcome:
     output: Any = [{"capsule": name} | result for name, result in zip(tool.members, results, strict=True)]
     if tool.capsule:
         output = results[0] if failed else results[0]["output"]
+    if any(child.ended and child.ended.unresolved for child in children):
+        # Told that it had failed, the model would ask again, and the child would act under a new key.
+        output = {"error": "A call that was made below this one may have taken effect.", "results": output}
+        return e.ToolUnresolved(**call.about, given=True, code="child_unresolved", output=output)
     if failed and (tool.capsule or tool.stop_on_error):
         return e.ToolFailed(**call.about, given=True, code="child_failed", output=output)
     return e.ToolCompleted(**call.about, given=True, output=output)

@@ -45,15 +45,15 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.ToolRequested():
             raw, acted = check("tool_input", event.raw_arguments)
             changes = {"raw_arguments": raw}
+        case e.ToolCompleted() if getattr(context.capsule.tool(event.tool), "handoff", False):
+            return _screen_handed_over(event, state, context)
         case e.ToolOutcome() | e.AsideFinished() if _from_outside(event):
             value, acted = check("tool_output", event.output)
             changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else value}
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
             text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
-        case e.RunCompleted() if event.finish_reason == "handoff" or (
-            state.created and state.created.run_kind == "direct"
-        ):
+        case e.RunCompleted() if state.created and state.created.run_kind == "direct":
             value, acted = check("output", event.output)
             if block := _block(acted):
                 return [*acted, e.RunFailed(code="guardrail_blocked", detail=block.reason)]
@@ -94,6 +94,19 @@ def _screen_reply(reply: e.ModelResponded, state: State, context: Context) -> tu
     return jsontext.dumps(value), acted
 
 
+def _screen_handed_over(event: e.ToolCompleted, state: State, context: Context) -> list[e.Event]:
+    """This result is the run's output too."""
+    check = partial(_check, event=event, state=state, context=context)
+    value, acted = check("tool_output", event.output)
+    if not _block(acted):
+        value, more = check("output", value)
+        acted += more
+    if block := _block(acted):
+        withheld = f"The result is withheld. {block.reason}"
+        return [e.ToolFailed(call=event.call, tool=event.tool, code="guardrail", output=withheld), *acted]
+    return [event.model_copy(update={"output": value}), *acted]
+
+
 def _screen_question(event: e.InputRequested, question: Any, acted: list[e.GuardrailTriggered]) -> list[e.Event]:
     with suppress(Invalid):
         if not _block(acted):
@@ -116,16 +129,20 @@ def _check(
 ) -> tuple[Any, list[e.GuardrailTriggered]]:
     """The tenant's go first, so that a capsule's redaction cannot hide anything from them. A block ends the pass."""
     call, tool = (event.call, event.tool) if isinstance(event, e.CallEvent) else (None, None)
-    variables = cache(lambda: situation(state, context).variables(context.capsule, context.capsule.tool(tool)))
+    variables = cache(lambda index: situation(state, context).variables(lineage[index], context.capsule.tool(tool)))
+    # A call is also screened as if each capsule that delegated had made it.
+    lineage = (context.capsule, *(context.ancestors if stage == "tool_input" else ()))
+    passes = [("tenant", "Tenant guardrail", context.standing.policy.guardrails, n) for n in range(len(lineage))]
+    passes += [("ancestor", f"{spec.name}'s guardrail", spec.guardrails, n) for n, spec in enumerate(lineage) if n]
     acted: list[e.GuardrailTriggered] = []
-    for source, guardrails in (("tenant", context.standing.policy.guardrails), ("capsule", context.capsule.guardrails)):
+    for source, title, guardrails, view in (*passes, ("capsule", "Guardrail", context.capsule.guardrails, 0)):
         for index, guardrail in enumerate(guardrails):
-            if stage not in guardrail.at or (tool and stage != "input" and not matches(tool, guardrail.tool)):
+            if stage not in guardrail.at or (tool and stage.startswith("tool") and not matches(tool, guardrail.tool)):
                 continue
-            name = f"{'Tenant guardrail' if source == 'tenant' else 'Guardrail'} {index + 1}"
+            name = f"{title} {index + 1}"
             about: dict[str, Any] = {"stage": stage, "source": source, "guardrail": index, "call": call}
             try:
-                if not _applies(guardrail, stage, value, variables()):
+                if not _applies(guardrail, stage, value, variables(view)):
                     continue
             except ConditionError as error:
                 if lenient and not (guardrail.pattern and _is_anywhere(guardrail.pattern, value)):

@@ -84,7 +84,7 @@ def _request(ask: Ask, state: State, context: Context) -> e.ToolRequested:
         written = None
     used = None
     if isinstance(written, dict):
-        used = arguments.completed(tool, written, context.standing.run_context) if tool else written
+        used = arguments.completed(tool, written, context.run_context) if tool else written
     return e.ToolRequested(
         call=context.new_id("call"),
         tool=tool.name if tool else None,

@@ -1,11 +1,12 @@
 """Policy: may this call run, must a person look at it, or is it denied? And why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal
 
+from agents.engine import schemas
 from agents.engine.arithmetic import as_number
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.events import RuleResult
@@ -38,12 +39,15 @@ class Situation:
     metadata: dict[str, Any] = field(default_factory=dict)
     calls: Sequence[dict[str, Any]] = ()
     ancestors: Sequence[CapsuleSpec] = ()
+    elsewhere: Callable[[], Sequence[dict[str, Any]]] = tuple
+    """Gives the calls of the other runs in its tree."""
 
     def variables(self, capsule: CapsuleSpec, tool: Tool | None) -> dict[str, Any]:
         now = self.now.astimezone(UTC)
         return vars(self) | {
             "capsule": capsule.name,
             "ancestors": [ancestor.name for ancestor in self.ancestors],
+            "context": schemas.with_defaults(capsule.context_schema, self.context),
             "groups": sorted(self.groups),
             "calls": list(self.calls),
             "time": {"now": now, "date": now.date().isoformat(), "hour": now.hour, "weekday": now.isoweekday()},
@@ -89,7 +93,8 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str,
     if not opinions or capsule.policy.mode in _RULES_ONLY_TIGHTEN:
         opinions.append(mode_opinion(capsule.policy.mode, tool))
     opinions += [opinion for _, opinion in tenants if opinion]
-    opinions += [opinion for ancestor in run.ancestors for opinion in _ceiling(ancestor, tool, variables)]
+    said = {opinion.reason for opinion in opinions}
+    opinions += {o.reason: o for o in _ceilings(capsule, above, tool, args, run) if o.reason not in said}.values()
     effect = max((opinion.effect for opinion in opinions), key=_STRICTNESS.__getitem__)
     deciding = [opinion for opinion in opinions if opinion.effect == effect]
     reviews = [opinion.rule for opinion in deciding if effect == "review"]
@@ -104,17 +109,32 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str,
 
 def objection(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> str:
     """Why the tenant's policy would not let a request go unreviewed; empty if it would."""
-    found = _consult("tenant", above.rules, tool, run.variables(capsule, tool) | {"args": args | tool.fixed})
-    return " ".join(opinion.reason for _, opinion in found if opinion and opinion.effect != "allow")
+    views = (run.variables(spec, tool) | {"args": args | tool.fixed} for spec in (capsule, *run.ancestors))
+    found = (opinion for variables in views for _, opinion in _consult("tenant", above.rules, tool, variables))
+    return " ".join(dict.fromkeys(opinion.reason for opinion in found if opinion and opinion.effect != "allow"))
 
 
-def _ceiling(ancestor: CapsuleSpec, tool: Tool, variables: dict[str, Any]) -> Iterator[Opinion]:
-    """What a capsule could not do itself, it cannot have another do."""
-    opinions = [opinion for _, opinion in _consult("capsule", ancestor.policy.rules, tool, variables) if opinion]
-    if ancestor.policy.mode in _RULES_ONLY_TIGHTEN:
-        opinions.append(mode_opinion(ancestor.policy.mode, tool))
-    for opinion in (opinion for opinion in opinions if opinion.effect != "allow"):
-        yield replace(opinion, reason=f"In {ancestor.name}, which delegated: {opinion.reason}")
+def _ceilings(
+    capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation
+) -> Iterator[Opinion]:
+    """What a capsule could not do itself, it cannot have others do. So a call is also judged as if each capsule
+    above had made it, after all the calls of the tree. That can only tighten its verdict.
+    """
+    lineage = (capsule, *run.ancestors)
+    rules = (*above.rules, *(rule for spec in lineage for rule in spec.policy.rules))
+    elsewhere = (
+        run.elsewhere() if any("calls" in rule.when or "total" in rule.when for rule in rules if rule.when) else ()
+    )
+    for spec in lineage if elsewhere else run.ancestors:
+        variables = replace(run, calls=[*elsewhere, *run.calls]).variables(spec, tool) | {"args": args | tool.fixed}
+        own = [opinion for _, opinion in _consult("capsule", spec.policy.rules, tool, variables) if opinion]
+        by_mode = mode_opinion(spec.policy.mode, tool)
+        if spec is not capsule and (spec.policy.mode in _RULES_ONLY_TIGHTEN or by_mode.effect == "deny"):
+            own.append(by_mode)
+        whose = "" if spec is capsule else f"In {spec.name}, which delegated: "
+        found = [replace(opinion, reason=whose + opinion.reason) for opinion in own]
+        found += [opinion for _, opinion in _consult("tenant", above.rules, tool, variables) if opinion]
+        yield from (opinion for opinion in found if opinion.effect != "allow")
 
 
 def argument_at(arguments: Any, path: str) -> Any:
@@ -159,8 +179,7 @@ def _by_mode(mode: Mode, tool: Tool) -> tuple[Effect, str]:
 def _consult(
     source: Literal["capsule", "tenant"], rules: Sequence[Rule], tool: Tool, variables: dict[str, Any]
 ) -> Iterator[tuple[RuleResult, Opinion | None]]:
-    capsules = (variables["capsule"], *variables["ancestors"])
-    for index, rule in ((n, rule) for n, rule in enumerate(rules) if any(rule.covers(c, tool) for c in capsules)):
+    for index, rule in ((index, rule) for index, rule in enumerate(rules) if rule.covers(variables["capsule"], tool)):
         name = f"{'Tenant rule' if source == 'tenant' else 'Rule'} {index + 1}" + (
             f" ({rule.when})" if rule.when else ""
         )

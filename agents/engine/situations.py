@@ -22,8 +22,13 @@ def situation(state: State, context: Context, before: Call | None = None) -> Sit
         context=context.standing.run_context,
         metadata=state.created.metadata,
         ancestors=context.ancestors,
+        elsewhere=context.standing.calls_elsewhere if in_a_tree(state) else tuple,
         calls=earlier_calls(state, context.capsule, before) if before else (),
     )
+
+
+def in_a_tree(state: State) -> bool:
+    return bool(state.created and state.created.lineage) or any(call.children for call in state.calls)
 
 
 def earlier_calls(state: State, capsule: CapsuleSpec, before: Call | None) -> list[dict[str, Any]]:

@@ -1,10 +1,11 @@
 """What the engine is told, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol
 
+from agents.engine import schemas
 from agents.engine.calls import Call, Review
 from agents.engine.events import Cursor, Event, RunEnded
 from agents.engine.prompt import Prompt
@@ -36,6 +37,8 @@ class Ending:
 
     entry: RunEnded
     usage: Usage
+    unresolved: bool
+    """It, or a run below it, has a call whose outcome is unknown."""
 
 
 class Standing(Protocol):
@@ -69,6 +72,9 @@ class Standing(Protocol):
     def ending_of(self, child: str) -> Ending | None:
         """None while it goes on."""
 
+    def calls_elsewhere(self) -> Sequence[dict[str, Any]]:
+        """Those of the other runs in its tree, as conditions see calls."""
+
     def is_busy(self, connection: str) -> bool:
         """Whether as many model calls are under way on it as it allows."""
 
@@ -90,6 +96,11 @@ class Context:
     new_salt: Callable[[], str]
     ancestors: tuple[CapsuleSpec, ...] = ()
     """The capsules of the runs that delegated to this one, from the root."""
+
+    @property
+    def run_context(self) -> dict[str, Any]:
+        """With this capsule's defaults, which are no part of what its children or their rules are given."""
+        return dict(schemas.with_defaults(self.capsule.context_schema, self.standing.run_context))
 
     def tool(self, call: Call) -> Tool:
         tool = self.capsule.tool(call.tool)

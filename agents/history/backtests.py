@@ -1,8 +1,9 @@
 """Which recent calls a draft policy would have given another verdict."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import groupby
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from agents import inforce
 from agents.capsules import rights, tool_checks, versions
 from agents.engine import events as e
 from agents.engine import policy
-from agents.engine.situations import earlier_calls
+from agents.engine.situations import earlier_calls, in_a_tree
 from agents.engine.state import State, evolve
 from agents.governance import policies
 from agents.history.replays import reads_context
@@ -125,6 +126,8 @@ def _try(report: BacktestReport, run: Run, judged: _Judged | None, own: Policy |
     then: dict[str, Any] = {"user": created.user, "role": judged.verdict.role, "groups": judged.verdict.groups}
     calls = earlier_calls(judged.state, capsule, call)
     situation = policy.Situation(judged.at, **then, metadata=created.metadata, calls=calls, ancestors=ancestors)
+    if in_a_tree(judged.state):
+        situation = replace(situation, elsewhere=partial(logs.calls_elsewhere, run, judged.at))
     was, would_be = judged.verdict, policy.judge(capsule, above, tool, call.arguments, situation)
     if (was.effect, {*was.requirements}) == (would_be.effect, {*would_be.requirements}):
         report.unchanged += 1

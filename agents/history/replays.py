@@ -1,8 +1,9 @@
 """Replaying a run: on its own version and policy, or on others to see where they would first have differed."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 from agents import inforce
 from agents.capsules import rights, versions
 from agents.engine import events as e
-from agents.engine import guardrails, policy, replay, schemas, scopes
+from agents.engine import guardrails, policy, replay, scopes
 from agents.engine.calls import Call, Review
 from agents.engine.conditions import compile_expression
 from agents.engine.prompt import Prompt
@@ -100,6 +101,7 @@ class _Recorded:
     starter: Party | None
     run_context: dict[str, Any]
     checks_signatures: bool
+    calls_elsewhere: Callable[[], list[dict[str, Any]]]
     stops: dict[str, str | None] = field(default_factory=dict)
 
     def afford_call(self, call: Call) -> tuple[str, ...]:
@@ -142,7 +144,7 @@ class _Past:
 
     def needs_context(self) -> bool:
         own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails, *self._capsule.scopes])
-        own |= any(reads_context(ancestor.policy.rules) for ancestor in self._ancestors)
+        own |= any(reads_context([*ancestor.policy.rules, *ancestor.guardrails]) for ancestor in self._ancestors)
         return own or any(reads_context([*above.rules, *above.guardrails]) for above in self._policies.values())
 
     def context_at(self, entry: e.Recorded) -> Context:
@@ -154,7 +156,8 @@ class _Past:
             policy=self._policies[number],
             policy_version=number or None,
             starter=Party(self._run.started_by, role, self._email, frozenset(groups)),
-            run_context=schemas.with_defaults(self._capsule.context_schema, self._request.context or {}),
+            run_context=self._request.context or {},
+            calls_elsewhere=partial(logs.calls_elsewhere, self._run, entry.at),
             checks_signatures=self._request.version in (None, self._run.version.number),
             stops=self._stops,
         )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from agents.capsules import tool_checks
 from agents.openapi import schemas
-from agents.openapi.reading import Description, Unusable
+from agents.openapi.reading import Description, Unusable, text_of
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import matches
 from agents.spec.tools import HttpTool
@@ -67,11 +67,11 @@ def read(raw: bytes, choice: Choice) -> Imported:
         try:
             tool, notes = _tool(operation, description, choice)
         except Unusable as error:
-            raise Invalid(Fault("/operations", f"{name} cannot be imported. {error}")) from None
+            raise Invalid(Fault("/operations", f"{name} cannot be imported. {jsontext.mend(str(error))}")) from None
         except (AttributeError, TypeError, KeyError):
             raise Invalid(Fault("/operations", f"{name} cannot be imported: it is not valid OpenAPI.")) from None
         tools.append(tool)
-        warnings += [f"{name}: {note}" for note in notes]
+        warnings += [jsontext.mend(f"{name}: {note}") for note in notes]
     if not choice.credential and any(o.own.get("security", description.root.get("security")) for o in chosen):
         warnings.append("The API asks for authentication. Name a credential, or add a header that holds a secret.")
     return Imported(operations=[operation.listed for operation in chosen], tools=tools, warnings=warnings)
@@ -79,9 +79,7 @@ def read(raw: bytes, choice: Choice) -> Imported:
 
 def _operations(description: Description) -> Iterator[_Operation]:
     taken: Counter[str] = Counter()
-    if len(paths := description.root["paths"]) > MOST_OPERATIONS:
-        raise Invalid(Fault("/paths", f"A description can have {MOST_OPERATIONS:,} paths at most."))
-    for path, given in paths.items():
+    for path, given in description.root["paths"].items():
         try:
             item = description.resolved(given)
         except Unusable as error:
@@ -93,6 +91,8 @@ def _operations(description: Description) -> Iterator[_Operation]:
             if len(name) > 64 or taken[name]:
                 name = f"{name[:55]}_{hashlib.sha256(f'{method} {path}'.encode()).hexdigest()[:8]}"
             taken[name] += 1
+            if len(taken) > MOST_OPERATIONS:
+                raise Invalid(Fault("/paths", f"A description can have {MOST_OPERATIONS:,} operations at most."))
             summary = jsontext.mend(schemas.brief(own.get("summary") or own.get("description"), 200))
             yield _Operation(Listed(name=name, id=id, method=method.upper(), path=path, summary=summary), item, own)
 
@@ -148,7 +148,7 @@ class _Arguments:
             self._add("body", schema, "whole_body", body.get("required") is True)
 
     def _take_parameter(self, parameter: dict[str, Any]) -> None:
-        name, place, needed = parameter["name"], parameter["in"], parameter.get("required") is True
+        name, place, needed = text_of(parameter["name"]), text_of(parameter["in"]), parameter.get("required") is True
         schema = self._converter.convert(parameter.get("schema"))
         schema |= {"description": text} if (text := schemas.brief(parameter.get("description"), 300)) else {}
         if place == "path":
@@ -201,6 +201,8 @@ def _tool(operation: _Operation, description: Description, choice: Choice) -> tu
         "permissions": ["read" if reads else "write"],
         "risk": "low" if reads else "high" if grave else "medium",
     }
+    if not listed.path.startswith("/") or "${" in f"{document['url']}{arguments.headers}":
+        raise Unusable("Its path must begin with a slash, and neither its address nor its media type may hold `${`.")
     try:
         jsontext.check_bounds(document)
         jsontext.check_storable(document)
@@ -215,9 +217,8 @@ def _tool(operation: _Operation, description: Description, choice: Choice) -> tu
 def _server(operation: _Operation, description: Description) -> str:
     servers = operation.own.get("servers") or operation.path_item.get("servers") or description.root.get("servers")
     server: dict[str, Any] = servers[0] if servers else {"url": ""}
-    url: str = server["url"]
-    for name, variable in (server.get("variables") or {}).items():
-        url = url.replace(f"{{{name}}}", str(variable["default"]))
+    variables = server.get("variables") or {}
+    url = re.sub(r"\{(\w+)\}", lambda slot: text_of(variables[slot[1]]["default"])[:255], text_of(server["url"])[:4096])
     if "://" not in url:
         raise Invalid(Fault("/server", "The description gives no whole address for its API. Give one."))
     return url

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import yaml
 
+from tenants import jsontext
 from tenants.errors import Fault, Invalid, TooLarge
 
 MAX_BYTES = 32 * 2**20
@@ -28,7 +29,7 @@ class Description:
         self.root: dict[str, Any] = root if isinstance(root, dict) else {}
         if "swagger" in self.root:
             raise Invalid(Fault("", "This is Swagger 2. Convert it to OpenAPI 3 first."))
-        if not str(self.root.get("openapi")).startswith("3") or not isinstance(self.root.get("paths"), dict):
+        if not text_of(self.root.get("openapi")).startswith("3") or not isinstance(self.root.get("paths"), dict):
             raise Invalid(Fault("", "This is not an OpenAPI 3 description: it needs `openapi: 3.x` and `paths`."))
 
     def resolved(self, node: Any) -> Any:
@@ -46,6 +47,11 @@ class Description:
                 raise Unusable(f"'{reference[:100]}' points at nothing.") from None
             node = target | {k: v for k, v in node.items() if k != "$ref"} if isinstance(target, dict) else target
         raise Unusable("Its references go round in a circle.")
+
+
+def text_of(value: Any) -> str:
+    """Empty for a list or a mapping, which aliases could make vast."""
+    return jsontext.mend(str(value)) if isinstance(value, str | int | float) else ""
 
 
 def _load(raw: bytes) -> Any:

@@ -2,7 +2,6 @@
 
 import html
 import re
-import textwrap
 from contextlib import suppress
 from typing import Any
 
@@ -53,19 +52,23 @@ def fields_of(schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The properties that an object may have, whichever of its alternatives it takes; and those that it must."""
     properties, required = dict(schema.get("properties", {})), list(schema.get("required", ()))
     for key in ("allOf", "anyOf"):
+        versions: dict[str, list[Any]] = {}
         for its, needed in map(fields_of, schema.get(key, ())):
             for name, part in its.items():
-                own = name in schema.get("properties", {}) or properties.get(name, part) == part
-                properties[name] = properties.get(name, part) if own else {key: [properties[name], part]}
+                versions.setdefault(name, []).extend([part] * (part not in versions.get(name, ())))
             required += needed if key == "allOf" else ()
+        properties = {
+            name: parts[0] if len(parts) == 1 else {key: parts} for name, parts in versions.items()
+        } | properties
     return properties, [name for name in dict.fromkeys(required) if name in properties]
 
 
 def brief(text: Any, most: int) -> str:
     """The first paragraph, without markup."""
-    paragraph = re.split(r"\n\s*\n|</p>", text[:5000].strip())[0] if isinstance(text, str) else ""
+    paragraph = re.split(r"\n\s*\n|</p>", text[: 4 * most].strip())[0] if isinstance(text, str) else ""
     plain = html.unescape(re.sub(r"</?[a-z]{1,8}(\s[^<>]*)?>|\[([^][]*)\]\([^()]*\)", lambda m: m[2] or "", paragraph))
-    return textwrap.shorten(plain, most, placeholder="…")
+    words = " ".join(plain.split())
+    return words if len(words) <= most else f"{words[: most - 1]}…"
 
 
 def _is_plain(value: Any) -> bool:

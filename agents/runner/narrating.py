@@ -23,7 +23,8 @@ class Narrator:
         self._run, self._turn, self._seq = context.run, state.created.turn or 0, intent.seq
         self._call = intent.event if isinstance(intent.event, e.CallEvent) else None
         self._topics = [context.run, *([state.created.thread] if state.created.turn and state.created.thread else [])]
-        guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails)
+        above = (guardrail for ancestor in context.ancestors for guardrail in ancestor.guardrails)
+        guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails, *above)
         stages = {stage for guardrail in guardrails for stage in guardrail.at}
         # Nobody may read what a guardrail has yet to.
         self._shows_text, self._shows_calls = "output" not in stages, "tool_input" not in stages

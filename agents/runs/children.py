@@ -36,18 +36,20 @@ def create(parent: Run, state: State, context: Context, started: e.ChildStarted)
     if Run.objects.filter(root=parent.root_id).count() > MOST_IN_A_TREE:
         raise Conflict(f"One run can lead to {MOST_IN_A_TREE} others at most.", code="max_children")
     spec = spec_of(version.id)
-    inherited = opening.context_of(spec, context.standing.run_context, closed=False)
+    inherited = context.standing.run_context
+    filled = opening.context_of(spec, inherited, closed=False)
     messages = (
         *(prompt.as_messages(state) if tool.handoff else ()),
         e.Message(role="user", content=call.arguments["input"]),
     )
-    first = [*opening.routing_of(spec), *opening.instructions_of(spec, above.user, inherited)]
+    first = [*opening.routing_of(spec), *opening.instructions_of(spec, above.user, filled)]
     created = e.RunCreated(
         **above.model_dump(include={"user", "metadata", "source", "priority", "thread"}),
         **pin.model_dump(include={"capsule", "version", "fingerprint"}),
         parent=parent.id,
         delegated_by=call.id,
         lineage=(*(above.lineage or ()), parent.version_id),
+        through=(*(above.through or ()), tool.name),
         allowance=started.allowance or None,
         has_context=bool(inherited),
     )

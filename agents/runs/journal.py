@@ -63,7 +63,7 @@ class Journal:
         created = created or self.state.created
         capsule, ancestors = capsule_of(run, created), ancestors_of(created)
         self.now = database_now()
-        self._standing = Standing(run, capsule, ancestors, self.now)
+        self._standing = Standing(run, capsule, ancestors, (created and created.through) or (), self.now)
         self.context = Context(
             run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32), ancestors
         )
@@ -124,10 +124,17 @@ class Journal:
         if self.state.end and not before.end and self.context.ancestors:
             children.wake_parent(run, self.now)
         for cancel in (entry.event for entry in self._entries if isinstance(entry.event, e.ChildCancelled)):
-            with appending(str(cancel.run)) as child:
-                child.add(*[] if child.state.end or child.state.cancel_requested else [e.CancelRequested()])
+            Journal(lock(str(cancel.run)))._be_cancelled()
         topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
+
+    def _be_cancelled(self) -> None:
+        """A worker winds it down. Doing that here would lock its budgets after its parent's, out of order."""
+        if not (self.state.end or self.state.cancel_requested):
+            self.add(e.CancelRequested())
+            if not self.run.leased:
+                self._let_go(Record([]))
+            self.write()
 
     def _carried_out(self, event: e.Event) -> e.Event:
         """A child is made in the commit that says so: it is started once, whatever crashes."""

@@ -16,9 +16,10 @@ from agents.engine.prompt import Prompt
 from agents.engine.state import State, Usage
 from agents.engine.steps import Allowance, Ending, Refusal
 from agents.governance.accounts import MODEL, Account, Claim
+from agents.models import Call as CallRow
 from agents.models import Run
 from agents.providers import prices
-from agents.runs import logs, turns, voters
+from agents.runs import access, logs, turns, voters
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
 from approvals.quorum import Party, satisfied
@@ -37,12 +38,16 @@ _TOKENS_AROUND_AN_ITEM = 64
 
 
 class Standing:
-    def __init__(self, run: Run, capsule: CapsuleSpec, ancestors: Sequence[CapsuleSpec], now: datetime) -> None:
+    def __init__(
+        self, run: Run, capsule: CapsuleSpec, ancestors: Sequence[CapsuleSpec], through: Sequence[str], now: datetime
+    ) -> None:
         names = tuple(spec.name for spec in (capsule, *ancestors))
         self._run, self._capsule = run, capsule
         in_force = inforce.of(run.tenant)
         self.policy, self.policy_version = in_force.policy, in_force.policy_version
-        self.stops = {stop.id: stop.tool or None for stop in in_force.stops if stop.capsule in ("", *names)}
+        # A stop on a tool that this run was delegated through holds all of it.
+        covering = (stop for stop in in_force.stops if stop.capsule in ("", *names))
+        self.stops = {stop.id: None if stop.tool in ("", *through) else stop.tool for stop in covering}
         self.stops |= {SUSPENSION: None} if run.tenant.suspended_at else {}
         self._account = Account(run, names, in_force.budgets_of(*names), now)
         self._affordable: dict[str, list[Claim]] = {}
@@ -97,7 +102,11 @@ class Standing:
             return None
         entry = logs.entries_of(child, end_seq - 1)[0].event
         assert isinstance(entry, e.RunEnded)
-        return Ending(entry, Usage(**usage))
+        unknown = CallRow.objects.filter(access.with_descendants(child, "run__"), state=CallState.UNKNOWN)
+        return Ending(entry, Usage(**usage), unknown.exists())
+
+    def calls_elsewhere(self) -> list[dict[str, Any]]:
+        return logs.calls_elsewhere(self._run)
 
     def is_busy(self, connection: str) -> bool:
         """The lock is the last that a commit takes, and holds until this run's own intent can be counted."""

@@ -42,6 +42,8 @@ class AgentTool(Tool):
             raise ValueError("`version` and `handoff` are for one `capsule`, and not for a `group`.")
         if self.input_schema != _TAKES_INPUT or self.fixed or self.from_context:
             raise ValueError("An agent tool takes `{input}`, and nothing else. Its run is given this one's context.")
+        if self.model_dump(include={"timeout_seconds", "retries"}, exclude_defaults=True):
+            raise ValueError("A child is not tried again, and its time is its own capsule's `limits.timeout_seconds`.")
         return self
 
     @property

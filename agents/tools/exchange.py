@@ -43,6 +43,7 @@ class Exchange:
         """A page that fails fails them all: a part must not pass for the whole."""
         url: httpx2.URL | None = httpx2.URL(self.request["url"])
         items: list[Any] = []
+        output: dict[str, Any] = {}
         for count in range(1, pages.max + 1):
             assert url is not None
             response, result = await self._one(http, url)
@@ -53,10 +54,13 @@ class Exchange:
                 url = self._next_page(response, url, result.body, found, pages)
             except results.NotAPage as error:
                 return ToolResult("failed", f"Page {count}: {error}", "not_a_page", result.status)
-            items += results.select(found, self.tool.select)
-            if url is None or len(jsontext.dumps(items).encode()) > self.tool.max_response_bytes:
+            items = [*items, *results.select(found, self.tool.select)]
+            with_it = {"more": url is not None, "pages": count, "items": items}
+            too_long = len(jsontext.dumps(with_it).encode()) > self.tool.max_response_bytes
+            output = output if too_long and output else with_it
+            if url is None or too_long:
                 break
-        return self._within_limit(result, {"more": url is not None, "pages": count, "items": items})
+        return self._within_limit(result, output)
 
     def _next_page(
         self, response: httpx2.Response, url: httpx2.URL, body: Any, items: list[Any], pages: Pages

@@ -34,7 +34,7 @@ def prepare(
     credential = credentials.stored(secrets.pop(CREDENTIAL + tool.credential)) if tool.credential else None
     values, private = {}, [*secrets.values(), *(credential.private if credential else ())]
     for header, path in tool.context_headers:
-        if (value := argument_at(context.standing.run_context, path)) is None:
+        if (value := argument_at(context.run_context, path)) is None:
             return ToolResult("failed", f"The header {header} needs '{path}' in the run's context.", "context_missing")
         values[path] = jsontext.as_text(value)
         private += [values[path]] if _SECRET_HEADER.search(header) else []

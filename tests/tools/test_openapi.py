@@ -11,6 +11,11 @@ pytestmark = pytest.mark.embedded
 SHOP = Path(__file__).with_name("shop.openapi.yaml").read_bytes()
 
 
+LAUGHS = (
+    "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(30)) + "openapi: *a30"
+).encode()
+
+
 def imported(api, content=SHOP, expect=200, **params):
     return api.post("openapi-imports", content=content, params=params, expect=expect)
 
@@ -111,6 +116,9 @@ def test_a_file_as_people_save_it_gives_the_same_tools(api, saved):
         (b"openapi: 3.0.0\npaths:\n\t/a: {}", "", "(line 3)"),
         (b'{"openapi": "3.0.0",\n}', "", "(line 2)"),
         (b"a: " + b"[" * 100_000, "", "nest"),
+        (LAUGHS, "", "not an OpenAPI 3"),
+        (with_body({}, paths={".other.example/a": {"get": {"operationId": "a"}}}), "a", "begin with a slash"),
+        (with_body({}, paths={"/${secrets.key}": {"get": {"operationId": "a"}}}), "a", "may hold `${`"),
         (SHOP, "updateOrdr", "Did you mean 'updateOrder'?"),
         (SHOP, "setLogo", "Its body is image/png"),
         (with_body({"$ref": "http://127.0.0.1:9/other.json"}), "a", "another file"),
@@ -126,6 +134,15 @@ def test_a_file_as_people_save_it_gives_the_same_tools(api, saved):
 def test_what_cannot_be_imported_is_named(api, content, operations, told):
     content = json.dumps(content).encode() if isinstance(content, dict) else content
     assert told in imported(api, content, expect=400, operations=operations)["detail"]
+
+
+def test_a_body_with_many_alternatives_is_one_flat_set_of_arguments(api):
+    variants = {"oneOf": [{"properties": {"kind": {"const": n}, "note": {"type": "string"}}} for n in range(50)]}
+    (tool,) = imported(api, json.dumps(with_body(variants)), operations="a")["tools"]
+    assert tool["input_schema"]["properties"] == {
+        "kind": {"anyOf": [{"const": n} for n in range(50)]},
+        "note": {"type": "string"},
+    }
 
 
 def test_a_schema_that_would_be_vast_is_cut_short_and_says_so(api):

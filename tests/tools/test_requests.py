@@ -110,6 +110,12 @@ def test_link_pages_are_followed_up_to_the_cap(api, target, tool, most, output):
     ][:most]
 
 
+def test_a_page_that_would_pass_the_size_limit_is_left_out_whole(api, target, tool):
+    tool(pages={}, max_response_bytes=100)
+    target.will(page(["a" * 40], "?page=2"), page(["b" * 40]))
+    assert api.call("t")["output"] == {"more": True, "pages": 1, "items": ["a" * 40]}
+
+
 def test_cursor_pages_are_followed(api, target, tool):
     cursor = "body.has_more ? items[size(items) - 1].id : null"
     tool("limit", pages={"items": "data", "cursor": cursor, "parameter": "starting_after"})

@@ -3,7 +3,9 @@ import pytest
 from agents.runs import children
 from tests.support.client import ALLOW_ALL, asks, capsule, get_order, refund, use
 from tests.support.evidence import database_holds
+from tests.support.target import Answer
 from tests.support.teams import agent, delegate, hire
+from tests.support.waiting import eventually
 from tests.support.wire import Use, said
 
 TELL = {"text": "${last.output}"}
@@ -97,11 +99,12 @@ def test_whoever_may_not_run_a_capsule_cannot_reach_it_through_another(api, targ
     assert ("may not run 'payer'" in api.results(run)[0]["error"], children_of(api, run)) == (True, [])
 
 
-def test_a_stop_on_the_parent_holds_its_children(api, target, payer):
+@pytest.mark.parametrize("only", [{}, {"tool": "payer"}])
+def test_a_stop_on_the_parent_holds_its_children(api, target, payer, only):
     payer()
     api.deploy(target, asks(delegate("payer")), tools=[agent("payer")])
     approval = api.approval(run := api.start())
-    stop = api.post("stops", {"capsule": "refunds"})
+    stop = api.post("stops", {"capsule": "refunds", **only})
     api.decide(approval)
     assert (children_of(api, run)[0]["paused_by"], target.effects) == (stop["id"], [])
     api.ask("DELETE", f"stops/{stop['id']}")
@@ -137,7 +140,7 @@ def test_a_cancel_covers_the_tree_and_waits_for_a_write_that_was_sent(api, targe
     release, run = target.will_hold(), api.start(wait=0)
     target.wait_for(1)
     assert api.post(f"runs/{run['id']}/cancel")["status"] == "cancel_requested"
-    assert {each["status"] for each in api.list("runs")} == {"cancel_requested"}
+    eventually(lambda: {each["status"] for each in api.list("runs")} == {"cancel_requested"})
     release.set()
     api.until(run, "cancelled")
     assert {each["status"] for each in api.list("runs")} == {"cancelled"}
@@ -255,3 +258,61 @@ def test_a_trial_starts_no_child_and_can_expect_one(api, target):
     case = {"name": "a", "input": "Hi", "mocks": [{"tool": "writer"}], "expect": {"children": ["writer"]}}
     api.post("capsules/refunds/suites", {"name": "s", "cases": [case]})
     assert (api.post("capsules/refunds/suites/s/evaluations?wait=60")["status"], api.list("runs")) == ("passed", [])
+
+
+def test_a_child_that_leaves_an_unknown_outcome_holds_its_parent(api, target, payer):
+    payer(policy=ALLOW_ALL)
+    target.will(Answer(status=500))
+    api.deploy(target, asks(delegate("payer")), asks(delegate("payer")), tools=[agent("payer")])
+    (child,) = children_of(api, run := api.start())
+    api.post(f"runs/{child['id']}/cancel")
+    api.until(run, "needs_reconciliation")
+    assert (len(target.effects), api.replayed(run)) == (1, "same")
+
+
+OVER_60 = {"tool": "ref*", "when": "total('refund', 'amount') + args.amount > 60", "effect": "deny"}
+
+
+@pytest.mark.parametrize("whose", ["tenant", "parent"])
+def test_a_total_covers_the_whole_tree(api, target, payer, whose):
+    payer(policy=ALLOW_ALL)
+    api.post("policy", {"rules": [OVER_60] * (whose == "tenant")})
+    policy = ALLOW_ALL | {"rules": [OVER_60] * (whose == "parent")}
+    tools = [agent("payer"), *capsule(target)["tools"]]
+    api.deploy(target, asks(*[delegate("payer")] * 2), asks(refund(11), refund(10)), tools=tools, policy=policy)
+    run = api.start()
+    assert [effect.json["amount"] for effect in target.effects] == [50, 10]
+    assert {api.replayed(each) for each in (run, *children_of(api, run))} == {"same"}
+
+
+@pytest.mark.parametrize(
+    ("parent", "tenant", "risk"),
+    [
+        ({"guardrails": [{"at": "tool_input", "pattern": "^50$", "action": "block"}]}, {}, "low"),
+        ({}, {"rules": [{"tool": "refund", "when": "capsule == 'refunds'", "effect": "deny"}]}, "low"),
+        (
+            {},
+            {"guardrails": [{"at": "tool_input", "tool": "refund", "when": "capsule == 'refunds'", "action": "block"}]},
+            "low",
+        ),
+        ({"policy": {"rules": [{"tool": "ref*", "when": "!has(context.verified)", "effect": "deny"}]}}, {}, "low"),
+        ({}, {}, "critical"),
+    ],
+)
+def test_a_childs_call_is_judged_as_if_its_parent_had_made_it(api, target, parent, tenant, risk):
+    lenient = {"policy": ALLOW_ALL, "context_schema": {"properties": {"verified": {"default": True}}}}
+    hire(api, "payer", asks(refund()), tools=capsule(target, refund={"risk": risk})["tools"], **lenient)
+    api.post("policy", tenant)
+    api.deploy(target, asks(delegate("payer")), tools=[agent("payer")], **parent)
+    (child,) = children_of(api, api.start())
+    assert (api.calls(child)[0]["state"], target.effects, api.replayed(child)) == ("denied", [], "same")
+
+
+@pytest.mark.parametrize(("stage", "status"), [("output", "failed"), ("tool_output", "completed")])
+def test_a_handed_over_answer_that_is_blocked_is_nowhere_in_the_thread(api, target, stage, status):
+    hire(api, "billing", {"text": "It is hunter2."})
+    guardrails = [{"at": stage, "pattern": "hunter2", "action": "block"}]
+    api.deploy(target, asks(delegate("billing")), tools=[agent("billing", handoff=True)], guardrails=guardrails)
+    run = api.say(thread := api.thread(), "Go")
+    assert (run["status"], run["output"] in (None, "Done.")) == (status, True)
+    assert "hunter2" not in str([api.events(run), api.get(f"threads/{thread['id']}/messages")])

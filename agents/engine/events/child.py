@@ -38,6 +38,8 @@ class ChildEnded(ChildEvent):
     family = Family.TOOL_OUTPUTS
     status: str
     code: str | None = None
+    # It left a call whose outcome is unknown.
+    unresolved: bool = False
     input_tokens: int = 0
     output_tokens: int = 0
     cost: str | None = None

@@ -20,9 +20,11 @@ class RunCreated(Event):
     parent: str | None = None
     thread: str | None = None
     turn: int | None = None
-    # Of a subagent's run: the parent's call, the ids of its ancestors' versions from the root, and its share of limits.
+    # Of a subagent's run: the parent's call; from the root, its ancestors' version ids and the tools that they
+    # delegated through; and its share of the parent's limits.
     delegated_by: str | None = None
     lineage: tuple[str, ...] | None = None
+    through: tuple[str, ...] | None = None
     allowance: dict[str, str] | None = None
     undoes: str | None = None
     evaluation: str | None = None
@@ -84,7 +86,7 @@ class GuardrailTriggered(Event):
     family = Family.APPROVALS
     stage: Stage
     action: Literal["block", "redact"]
-    source: Literal["capsule", "tenant"]
+    source: Literal["capsule", "tenant", "ancestor"]
     guardrail: int
     call: str | None = None
     reason: Content[str] = ""
