@@ -12,7 +12,8 @@ from typing import Any
 from agents.engine import events as e
 from agents.engine import gate, guardrails, loop, outcomes
 from agents.engine.arguments import with_fixed
-from agents.engine.state import State, evolve
+from agents.engine.folding import evolve
+from agents.engine.state import State
 from agents.engine.steps import Context, Record, Wait
 
 _DECISIONS = (

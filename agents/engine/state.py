@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
 
 from agents.engine import events as e
-from agents.engine.calls import Call, CallState, evolve_call
+from agents.engine.calls import Call, CallState
 from agents.spec.suites import Mock
 from tenants.validation import plain
 
@@ -161,116 +161,3 @@ class State:
         if any(call.awaits_children for call in self.batch):
             return RunStatus.WAITING_CHILDREN
         return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED
-
-
-_CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested, e.ToolDelegated)
-
-
-def evolve(state: State, entry: e.Recorded) -> State:
-    waited = entry.at - state.at if state.at and state.status in NEEDS_A_PERSON else timedelta()
-    usage = state.usage.plus(stored_bytes=entry.size, waiting_ms=waited // timedelta(milliseconds=1))
-    state = replace(state, seq=entry.seq, at=entry.at, usage=usage)
-    match event := entry.event:
-        case e.RunCreated():
-            turns, mocks = (Turn(),) if event.run_kind == "direct" else (), () if event.evaluation else None
-            return replace(state, created=event, turns=turns, mocks=mocks)
-        case e.ModelRouted():
-            return replace(state, eligible=event.eligible)
-        case e.TrialStaged():
-            return replace(state, mocks=event.mocks)
-        case e.RunErased():
-            return replace(state, erased=True)
-        case e.InputReceived():
-            return replace(state, input=state.input + event.messages)
-        case e.RunStarted():
-            return replace(state, started_at=entry.at)
-        case e.RunRecovered():
-            return replace(state, recoveries=event.count)
-        case e.RunPaused():
-            return replace(state, paused_by=event.stop)
-        case e.RunResumed():
-            return replace(state, paused_by=None)
-        case e.CancelRequested():
-            return replace(state, cancel_requested=True)
-        case e.RunEnded():
-            return replace(state, end=entry, retry_at=None, paused_by=None)
-        case e.GuardrailTriggered(action="block", stage="input" | "output"):
-            return replace(state, blocked=event)
-        case e.InstructionsRendered():
-            return replace(state, instructions=event.text)
-        case e.ScopeBrought():
-            return replace(state, brought=event)
-        case e.ScopeSwitched():
-            return replace(state, scopes=event)
-        case e.OutputRejected():
-            return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], rejection=event.detail)))
-        case e.HistoryAttached():
-            return replace(state, cursor=event.cursor)
-        case e.CompactionStarted():
-            return replace(state, summing_up=event.first, model_failure=None, model_failures=())
-        case e.HistoryCompacted():
-            return _compacted(state, event, entry.seq)
-        case e.ModelRequested() | e.ModelResponded() | e.ModelFailed() | e.ModelInterrupted():
-            return _after_model_event(state, entry)
-        case e.CallEvent() | e.GuardrailTriggered() if event.call:
-            return _after_call_event(state, event.call, entry)
-    return state
-
-
-def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
-    before = state.cursor or e.Cursor()
-    cursor = before.model_copy(update={"first": event.first, "left_out": True})
-    if event.drops_summary:
-        # Erasure must still find it.
-        cursor = cursor.model_copy(update={"summary_dropped": True})
-    if event.strategy == "summary":
-        since = before.first[0] if before.summary_from is None else before.summary_from
-        cursor = e.Cursor(first=event.first, summary_seq=seq, summary_from=since)
-    if event.strategy == "summary" or event.drops_summary:
-        state = replace(state, summary=event.summary)
-    settled = replace(state, summing_up=None, model_failure=None, model_failures=())
-    return replace(settled, cursor=cursor, compacted_at=state.step)
-
-
-def _after_model_event(state: State, entry: e.Recorded) -> State:
-    match event := entry.event:
-        case e.ModelResponded():
-            usage = state.usage.spending(event).plus(steps=event.purpose is None, model_ms=event.duration_ms)
-            turns = state.turns if event.purpose else (*state.turns, Turn(event, entry.seq))
-            return replace(state, turns=turns, intents=(), model_failures=(), serving=state.candidate, usage=usage)
-        case e.ModelFailed():
-            usage = state.usage.plus(model_ms=event.duration_ms)
-            failures = (*state.model_failures, (state.candidate, event.retryable))
-            failed = replace(state, model_failure=event, model_failures=failures, usage=usage)
-            return _closing_intent(failed, None, entry.at, event.retry_in_ms)
-        case e.ModelInterrupted():
-            return replace(state, intents=(), usage=state.usage.plus(model_ms=event.duration_ms))
-    assert isinstance(event, e.ModelRequested)
-    return replace(state, intents=(entry,), retry_at=None, model_failure=None, candidate=event.candidate or 0)
-
-
-def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
-    event = entry.event
-    if isinstance(event, e.ToolRequested):
-        calls = (*state.batch, Call(event, entry.seq))
-    else:
-        calls = tuple(evolve_call(call, entry) if call.id == call_id else call for call in state.batch)
-    errors = sum(c.state == CallState.FAILED for c in calls) - sum(c.state == CallState.FAILED for c in state.batch)
-    state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(state.batch), tool_errors=errors))
-    if isinstance(event, e.ChildEnded) and event.run:
-        state = replace(state, usage=state.usage.spending(event))
-    elif isinstance(event, e.ToolStarted | e.AsideStarted):
-        state = replace(state, intents=(*state.intents, entry), retry_at=None)
-    elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None:
-        state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
-        state = _closing_intent(state, call_id, entry.at, getattr(event, "retry_in_ms", None))
-    return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))
-
-
-def _closing_intent(state: State, call: str | None, at: datetime, retry_in_ms: int | None) -> State:
-    intents = tuple(intent for intent in state.intents if getattr(intent.event, "call", None) != call)
-    # Where several calls back off, all wait for the longest.
-    waits = filter(None, (state.retry_at, at + timedelta(milliseconds=retry_in_ms) if retry_in_ms else None))
-    return replace(
-        state, intents=intents, retry_at=max(waits, default=None), usage=state.usage.plus(backoff_ms=retry_in_ms)
-    )

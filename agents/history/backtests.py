@@ -14,8 +14,9 @@ from agents import inforce
 from agents.capsules import rights, tool_checks, versions
 from agents.engine import events as e
 from agents.engine import policy
+from agents.engine.folding import evolve
 from agents.engine.situations import earlier_calls, in_a_tree
-from agents.engine.state import State, evolve
+from agents.engine.state import State
 from agents.governance import policies
 from agents.history.replays import reads_context
 from agents.models import TEST_KINDS, Call, Run

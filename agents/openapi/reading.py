@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import yaml
 
+from agents.spec.yamltext import likely_cause
 from tenants import jsontext
 from tenants.errors import Fault, Invalid, TooLarge
 
@@ -60,8 +61,9 @@ def _load(raw: bytes) -> Any:
     except json.JSONDecodeError as error:
         raise Invalid(Fault("", f"This is not valid JSON: {error.msg}.", error.lineno)) from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Invalid(Fault("", f"This is not valid YAML: {error.problem}.", line)) from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        detail = f"This is not valid YAML: {error.problem}.{likely_cause(raw, line)}"
+        raise Invalid(Fault("", detail, line + 1)) from None
     except (yaml.YAMLError, UnicodeDecodeError):
         raise Invalid(Fault("", "The file is not UTF-8 text, or holds control characters.")) from None
     except (ValueError, RecursionError):

@@ -14,7 +14,8 @@ from agents.capsules.versions import spec_of
 from agents.engine import events as e
 from agents.engine import guardrails, limits, loop
 from agents.engine.calls import Call
-from agents.engine.state import State, evolve
+from agents.engine.folding import evolve
+from agents.engine.state import State
 from agents.engine.steps import Action, Apply, Context, Record, Step, Wait
 from agents.models import Run
 from agents.runs import children, indexes, logs, notices, turns

@@ -11,8 +11,9 @@ from django.db.models import Q, QuerySet
 
 from agents.capsules.versions import spec_of
 from agents.engine import events as e
+from agents.engine.folding import evolve
 from agents.engine.situations import earlier_calls
-from agents.engine.state import State, evolve
+from agents.engine.state import State
 from agents.models import Run
 from ledger import reading
 from ledger.models import Entry

@@ -51,9 +51,7 @@ def load(raw: bytes) -> Source:
         raise Invalid(Fault("", detail)) from None
     except MarkedYAMLError as error:
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        if "\N{NO-BREAK SPACE}".encode() in raw:
-            hint += " The file holds no-break spaces, which YAML does not take for spaces."
+        hint = likely_cause(raw, error.problem_mark.line)
         raise Invalid(Fault("", f"This is not valid YAML: {problem}.{hint}", error.problem_mark.line + 1)) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise Invalid(Fault("", f"This is not valid YAML: {error}.")) from None
@@ -61,6 +59,17 @@ def load(raw: bytes) -> Source:
         raise Invalid(Fault("", f"Expected one YAML document, and found {len(documents)}."))
     reader = _Reader(yaml)
     return Source(reader.read(documents[0], ()), reader.lines)
+
+
+def likely_cause(raw: bytes, line: int) -> str:
+    """Of a syntax error at that line, counted from 0: a sentence to append, or nothing."""
+    text = b"".join(raw.split(b"\n", line + 1)[line : line + 1])
+    causes = {
+        " Indent with spaces, not tabs.": b"\t" in text,
+        " The file holds no-break spaces, which YAML does not take for spaces.": "\N{NO-BREAK SPACE}".encode() in raw,
+        " Remove the ``` lines around it.": text.startswith(b"```"),
+    }
+    return "".join(cause for cause, applies in causes.items() if applies)
 
 
 def dump(data: Any) -> str:

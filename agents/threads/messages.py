@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 from agents.capsules import ownership
 from agents.engine import events as e
 from agents.engine.calls import CallState
-from agents.engine.state import Item, State, evolve
+from agents.engine.folding import evolve
+from agents.engine.state import Item, State
 from agents.models import Run, Thread
 from agents.runs import logs
 from tenants.principals import Principal

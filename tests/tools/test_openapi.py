@@ -113,7 +113,8 @@ def test_a_file_as_people_save_it_gives_the_same_tools(api, saved):
     [
         (b"<html>", "", "not an OpenAPI 3"),
         (b'swagger: "2.0"', "", "Swagger 2"),
-        (b"openapi: 3.0.0\npaths:\n\t/a: {}", "", "(line 3)"),
+        (b"openapi: 3.0.0\npaths:\n\t/a: {}", "", "not tabs"),
+        (b"```yaml\nopenapi: 3.0.0", "", "Remove the ```"),
         (b'{"openapi": "3.0.0",\n}', "", "(line 2)"),
         (b"a: " + b"[" * 100_000, "", "nest"),
         (LAUGHS, "", "not an OpenAPI 3"),
