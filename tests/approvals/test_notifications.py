@@ -12,7 +12,9 @@ from tests.support.waiting import eventually
 
 
 def hook(api, receiver, **fields):
-    return api.post("channels", {"name": "hook", "kind": "webhook", "url": f"{receiver.url}/s3cret", **fields})
+    """It does not take the ledger's checkpoints, which come whenever the sealer gets to them."""
+    usual = {"name": "hook", "kind": "webhook", "url": f"{receiver.url}/s3cret", "events": ["run.*", "approval.*"]}
+    return api.post("channels", usual | fields)
 
 
 def verified(secret, request):
@@ -45,7 +47,7 @@ def test_webhooks_verify_and_hold_no_content_by_default(api, target, receiver):
 
 
 def test_a_channel_chooses_its_events_capsules_and_families(api, target, receiver):
-    api.post("channels", {"name": "other", "kind": "webhook", "url": receiver.url, "capsules": "sales*"})
+    hook(api, receiver, name="other", capsules="sales*")
     secret = hook(api, receiver, events="approval.*", include=["tool_inputs"])["secret"]
     api.deploy(target, asks(refund(order_id="é")))
     api.start()
