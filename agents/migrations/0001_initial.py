@@ -955,6 +955,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="run",
+            index=models.Index(fields=["tenant", "root"], name="run_by_root"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
             index=models.Index(fields=["tenant", "changed_at"], name="run_by_change"),
         ),
         migrations.AddIndex(

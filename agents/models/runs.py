@@ -65,6 +65,8 @@ class Run(Owned):
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
+            # Every query names the tenant, and SQLite would take any index that starts with it over the root's own.
+            models.Index(fields=["tenant", "root"], name="run_by_root"),
             models.Index(fields=["tenant", "changed_at"], name="run_by_change"),
             models.Index(
                 fields=["thread", "turn"],

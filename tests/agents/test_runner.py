@@ -4,6 +4,7 @@ from agents.engine.loop import MAX_RECOVERIES
 from agents.engine.state import State
 from agents.models import Run
 from agents.runner import driving, leases
+from agents.runs.access import with_descendants
 from agents.runs.logs import fold
 from tenants.database import database_now
 from tests.support.client import ALLOW_ALL, asks, get_order, refund
@@ -50,3 +51,9 @@ def test_the_rows_say_what_the_fold_of_the_log_says(api, waiting, decision):
         state = fold(run["id"], State())
     assert (state.status, state.usage.stored_bytes) == (run["status"], run["usage"]["stored_bytes"])
     assert [call.state for turn in state.turns for call in turn.calls] == [call["state"] for call in api.calls(run)]
+
+
+@pytest.mark.embedded
+def test_a_tree_is_found_without_reading_the_tenants_other_runs(api):
+    with api.scope():
+        assert "run_by_root" in Run.objects.filter(with_descendants("run_1")).explain()
