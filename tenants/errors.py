@@ -83,6 +83,11 @@ def pointer(path: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
+def under(place: str, faults: Iterable[Fault]) -> list[Fault]:
+    """The faults of a part of a document, as faults of the whole."""
+    return [Fault(place + fault.pointer, fault.detail) for fault in faults]
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append to an error about an unknown name, or nothing."""
     nearest = get_close_matches(name[:100], list(known), n=1, cutoff=0.5)

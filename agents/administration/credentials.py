@@ -10,7 +10,7 @@ from agents.administration.secrets import Guarded
 from agents.spec.tools import CREDENTIAL
 from ledger.writing import administering, record
 from tenants import credentials, vault
-from tenants.errors import Fault, Invalid, NotFound
+from tenants.errors import Invalid, NotFound, under
 from tenants.models import Secret
 from tenants.principals import Principal
 from tenants.roles import Permission
@@ -44,7 +44,7 @@ def put_credential(request: NewCredential, *, by: Principal) -> Secret:
     try:
         credential = validate(credentials.KINDS[request.type], request.values | {"type": request.type})
     except Invalid as error:
-        raise Invalid(*(Fault(f"/values{fault.pointer}", fault.detail) for fault in error.faults)) from None
+        raise Invalid(*under("/values", error.faults)) from None
     with administering():
         text = credential.model_dump_json()
         secret = vault.store(CREDENTIAL + request.name, text, request.hosts, request.capsules, request.type)

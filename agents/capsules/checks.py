@@ -11,7 +11,7 @@ from agents.spec.abilities import BROUGHT
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import FREE_TOOL_CHOICES, Candidate
 from agents.spec.policy import Guardrail
-from tenants.errors import Fault
+from tenants.errors import Fault, under
 from tenants.models import Tenant
 
 
@@ -19,7 +19,7 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     yield from _clashes(spec)
     yield from _typing_faults(spec)
     for place, tool in spec.listed:
-        yield from (Fault(place + fault.pointer, fault.detail) for fault in tool_checks.faults(tool, spec))
+        yield from under(place, tool_checks.faults(tool, spec))
     for index, scope in enumerate(spec.scopes):
         yield from condition_faults(scope.when, f"/scopes/{index}/when", scopes.VARIABLES)
     for index, rule in enumerate(spec.policy.rules):
@@ -85,7 +85,7 @@ def _typing_faults(spec: CapsuleSpec) -> Iterator[Fault]:
     for field in ("context_schema", "output_schema", "state_schema"):
         schema = getattr(spec, field) or {}
         if broken := schemas.schema_faults(schema):
-            yield from (Fault(f"/{field}{fault.pointer}", fault.detail) for fault in broken)
+            yield from under(f"/{field}", broken)
         elif field != "output_schema" and schema.get("type", "object") != "object":
             yield Fault(f"/{field}/type", "This describes an object: write `type: object`.")
     try:

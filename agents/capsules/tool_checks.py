@@ -12,7 +12,7 @@ from agents.spec.tools import CONTEXT_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, 
 from agents.tools.results import CURSOR_VARIABLES
 from tenants import jsontext
 from tenants.destinations import check_url, origin_of
-from tenants.errors import Fault, pointer, suggestion
+from tenants.errors import Fault, pointer, suggestion, under
 
 _TRANSPORT_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
 # Each would let the model be someone else, or make the request another one than policy saw.
@@ -56,7 +56,7 @@ def _aside_faults(tool: HttpTool) -> Iterator[Fault]:
     for purpose in (purpose for purpose in purposes if getattr(tool, purpose)):
         aside = tool.aside(purpose)
         if found := list(_request_faults(aside)):
-            yield from (Fault(f"/{purpose}{fault.pointer}", fault.detail) for fault in found)
+            yield from under(f"/{purpose}", found)
         elif origin_of(aside.url) != origin_of(tool.url) or aside.url[:5].lower() != tool.url[:5].lower():
             yield Fault(f"/{purpose}/url", "It is sent with the tool's headers, so it must go to the same server.")
         elif (aside.method, aside.url, aside.fixed) == (tool.method, tool.url, tool.fixed):
@@ -94,7 +94,7 @@ def _context_faults(tool: Tool, spec: CapsuleSpec) -> Iterator[Fault]:
 
 def _tool_faults(tool: Tool) -> Iterator[Fault]:
     if broken := schemas.schema_faults(tool.input_schema):
-        yield from (Fault(f"/input_schema{fault.pointer}", fault.detail) for fault in broken)
+        yield from under("/input_schema", broken)
         return
     if tool.input_schema.get("type", "object") != "object":
         yield Fault("/input_schema/type", "A tool's arguments are an object: write `type: object`.")

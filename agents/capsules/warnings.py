@@ -13,7 +13,7 @@ from agents.spec.policy import Rule, TenantPolicy, matches
 from agents.spec.tools import CREDENTIAL, HttpTool, Tool
 from approvals.quorum import Audience
 from tenants.destinations import host_listed, host_of
-from tenants.errors import Fault, suggestion
+from tenants.errors import Fault, suggestion, under
 from tenants.models import Connection, Group, Member, Secret, Tenant
 
 
@@ -100,7 +100,7 @@ def _about_oversight(tool: Tool, spec: CapsuleSpec, above: TenantPolicy) -> Iter
 
 def _about_types(spec: CapsuleSpec) -> Iterator[Fault]:
     for field in ("context_schema", "output_schema", "state_schema"):
-        yield from (Fault(f"/{field}{f.pointer}", f.detail) for f in schemas.schema_doubts(getattr(spec, field) or {}))
+        yield from under(f"/{field}", schemas.schema_doubts(getattr(spec, field) or {}))
     if spec.context_schema is None or is_open(spec.context_schema):
         return
     read = {"/instructions": templates.context_read(spec.instructions)}

@@ -8,7 +8,7 @@ from agents.engine.policy import argument_at
 from agents.spec.builtins import BuiltinTool
 from agents.spec.tools import ANSWERS, HttpTool, Tool
 from tenants import jsontext
-from tenants.errors import Fault, Invalid, pointer
+from tenants.errors import Fault, Invalid, pointer, under
 from tenants.validation import validate
 
 ROLLBACK_VARIABLES = frozenset({"args", "output", "idempotency_key"})
@@ -34,7 +34,7 @@ def checked(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     """Arguments that a person or a program sent as `arguments`, as they will be used."""
     arguments = with_fixed(tool, given)
     if found := faults(tool, arguments):
-        raise Invalid(*(Fault(f"/arguments{fault.pointer}", fault.detail) for fault in found))
+        raise Invalid(*under("/arguments", found))
     return arguments
 
 

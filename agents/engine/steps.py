@@ -99,7 +99,7 @@ class Context:
 
     @property
     def run_context(self) -> dict[str, Any]:
-        """With this capsule's defaults, which are no part of what its children or their rules are given."""
+        """With this capsule's defaults. A child's are not stored, so they reach no other capsule's rules."""
         return dict(schemas.with_defaults(self.capsule.context_schema, self.standing.run_context))
 
     def tool(self, call: Call) -> Tool:

@@ -11,7 +11,7 @@ from agents.engine.steps import Context
 from agents.spec.builtins import BuiltinTool
 from agents.spec.questions import Question
 from agents.spec.tools import ClientTool, Tool
-from tenants.errors import Fault, Invalid
+from tenants.errors import Invalid, under
 from tenants.validation import validate
 
 MAX_ANSWERS = 10
@@ -24,7 +24,7 @@ def only_waits(tool: Tool) -> bool:
 def read_question(given: Any) -> Question:
     question = validate(Question, given)
     if faults := schemas.schema_faults(question.answer_schema or {}):
-        raise Invalid(*(Fault(f"/answer_schema{fault.pointer}", fault.detail) for fault in faults))
+        raise Invalid(*under("/answer_schema", faults))
     return question
 
 

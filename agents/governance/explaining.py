@@ -13,7 +13,7 @@ from agents.governance import policies
 from agents.spec.policy import Effect, Mode, TenantPolicy
 from approvals.quorum import Requirement
 from approvals.voting import party_of
-from tenants.errors import Fault, Invalid
+from tenants.errors import Invalid, under
 from tenants.principals import Principal
 from tenants.roles import Permission, Role
 from tenants.validation import Document, Label, Moment, Name, Whole
@@ -66,7 +66,7 @@ def explain(question: Question, *, by: Principal) -> Explanation:
     question = question.model_copy(update={"context": schemas.with_defaults(spec.context_schema, question.context)})
     args = arguments.checked(tool, arguments.completed(tool, question.arguments, question.context))
     if question.policy and (faults := list(policies.faults(question.policy))):
-        raise Invalid(*(Fault(f"/policy{fault.pointer}", fault.detail) for fault in faults))
+        raise Invalid(*under("/policy", faults))
     in_force = inforce.of(by.tenant)
     above = question.policy or in_force.policy
     verdict = policy.judge(spec, above, tool, args, _situation(question, by))

@@ -100,6 +100,10 @@ class Run(Owned):
             ),
         )
 
+    @property
+    def ancestry_of_a_child(self) -> str:
+        return f"{self.ancestry} {self.id}".strip()
+
 
 class Call(TenantObject):
     """The `*_seq` fields point at the run's entries, where the call's content is stored once."""

@@ -45,6 +45,13 @@ def get_run(run_id: str, *, by: Principal) -> Run:
     return run
 
 
+def get_run_with_call(run_id: str, call_id: str, *, by: Principal) -> Run:
+    run = get_run(run_id, by=by)
+    if not run.calls.filter(id=call_id).exists():
+        raise NotFound(f"The run has no call '{call_id}'.")
+    return run
+
+
 def get_thread(thread_id: str, *, by: Principal) -> Thread:
     thread = visible_threads(by=by).select_related("capsule").filter(id=thread_id).first()
     if thread is None:

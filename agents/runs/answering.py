@@ -13,7 +13,7 @@ from agents.runs.journal import Journal, appending
 from agents.spec.questions import Question
 from agents.spec.tools import ClientTool, HttpTool
 from tenants import jsontext
-from tenants.errors import Conflict, Fault, Invalid, NotFound, TooLarge
+from tenants.errors import Conflict, Fault, Invalid, TooLarge, under
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Whole
@@ -43,9 +43,7 @@ class Input(Document):
 
 
 def give(run_id: str, call_id: str, request: Input, *, by: Principal) -> None:
-    run = access.get_run(run_id, by=by)
-    if not run.calls.filter(id=call_id).exists():
-        raise NotFound(f"The run has no call '{call_id}'.")
+    run = access.get_run_with_call(run_id, call_id, by=by)
     ownership.require(run, by, Permission.START_RUNS, Permission.READ_RUNS)
     if len(jsontext.dumps([request.value, request.error]).encode()) > MAX_BYTES:
         raise TooLarge(f"Input can be {MAX_BYTES:,} bytes at most.")
@@ -79,7 +77,7 @@ def _decline(journal: Journal, call: Call, why: str, by: Principal) -> None:
 
 def _answer(journal: Journal, call: Call, question: Question, value: Any, by: Principal) -> None:
     if faults := schemas.violations(question.expected, value, closed=False):
-        raise Invalid(*(Fault(f"/value{fault.pointer}", fault.detail) for fault in faults))
+        raise Invalid(*under("/value", faults))
     journal.add(e.InputAnswered(**call.about, answer=value), by=by)
     if journal.state.blocked:
         raise Invalid(Fault("/value", journal.state.blocked.reason))

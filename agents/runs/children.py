@@ -60,7 +60,7 @@ def create(parent: Run, state: State, context: Context, started: e.ChildStarted)
         },
         id=str(started.run),
         parent=parent,
-        ancestry=f"{parent.ancestry} {parent.id}".strip(),
+        ancestry=parent.ancestry_of_a_child,
         handed=tool.handoff,
         capsule_id=version.capsule_id,
         version=version,

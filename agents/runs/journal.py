@@ -46,9 +46,8 @@ def lock(run_id: str) -> Run:
     """Its root too, and first. So a tree's commits take turns, and any of them may touch any run in it."""
     writing.hold_administration()
     both = Run.objects.filter(Q(id=run_id) | Q(id=Subquery(Run.objects.filter(id=run_id).values("root"))))
-    return list(both.order_by(Length("ancestry")).select_for_update(no_key=True, of=["self"]).select_related("tenant"))[
-        -1
-    ]
+    *_, run = both.order_by(Length("ancestry")).select_for_update(no_key=True, of=["self"]).select_related("tenant")
+    return run
 
 
 class Journal:
@@ -111,8 +110,11 @@ class Journal:
         if isinstance(next_step, Wait):
             self.run.due_at = next_step.until
         else:
-            self.run.due_at = min(self.run.due_at or self.now, self.now)
-            transaction.on_commit(wake_worker)
+            self._make_due()
+
+    def _make_due(self) -> None:
+        self.run.due_at = min(self.run.due_at or self.now, self.now)
+        transaction.on_commit(wake_worker)
 
     def write(self) -> None:
         run, before = self.run, self._before
@@ -134,7 +136,7 @@ class Journal:
         if not (self.state.end or self.state.cancel_requested):
             self.add(e.CancelRequested())
             if not self.run.leased:
-                self._let_go(Record([]))
+                self._make_due()
             self.write()
 
     def _carried_out(self, event: e.Event) -> e.Event:

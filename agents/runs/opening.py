@@ -8,7 +8,7 @@ from agents.engine import schemas, templates
 from agents.providers import capabilities
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.inputs import Brought
-from tenants.errors import Fault, Invalid
+from tenants.errors import Fault, Invalid, under
 
 
 def context_of(spec: CapsuleSpec, given: dict[str, Any], *, closed: bool = True) -> dict[str, Any]:
@@ -16,7 +16,7 @@ def context_of(spec: CapsuleSpec, given: dict[str, Any], *, closed: bool = True)
         return given
     context: dict[str, Any] = schemas.with_defaults(spec.context_schema, given)
     if faults := schemas.violations(spec.context_schema, context, closed=closed):
-        raise Invalid(*(Fault(f"/context{fault.pointer}", fault.detail) for fault in faults))
+        raise Invalid(*under("/context", faults))
     return context
 
 
@@ -57,8 +57,6 @@ def _faults(request: Brought, spec: CapsuleSpec) -> Iterator[Fault]:
         if tool.name in taken:
             yield Fault(f"{place}/name", f"Another tool is named '{tool.name}'.")
         taken.add(tool.name)
-        yield from (
-            Fault(f"{place}/input_schema{f.pointer}", f.detail) for f in schemas.schema_faults(tool.input_schema)
-        )
+        yield from under(f"{place}/input_schema", schemas.schema_faults(tool.input_schema))
         if tool.input_schema.get("type", "object") != "object":
             yield Fault(f"{place}/input_schema/type", "A tool's arguments are an object: write `type: object`.")

@@ -190,7 +190,7 @@ def create_run(
         tenant=Tenant.objects.get(id=by.tenant.id),
         root_id=parent.root_id if parent else run_id,
         parent=parent,
-        ancestry=f"{parent.ancestry} {parent.id}".strip() if parent else "",
+        ancestry=parent.ancestry_of_a_child if parent else "",
         thread_id=created.thread,
         turn=created.turn,
         kind=created.run_kind,

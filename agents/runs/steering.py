@@ -11,7 +11,7 @@ from agents.runs import access, voters
 from agents.runs.journal import appending
 from approvals import voting
 from ledger.envelope import timestamp
-from tenants.errors import Conflict, NotFound
+from tenants.errors import Conflict
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document
@@ -44,9 +44,7 @@ def cancel_run(run_id: str, *, revision: int | None = None, by: Principal) -> No
 
 
 def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Principal) -> None:
-    run = access.get_run(run_id, by=by)
-    if not run.calls.filter(id=call_id).exists():
-        raise NotFound(f"The run has no call '{call_id}'.")
+    run = access.get_run_with_call(run_id, call_id, by=by)
     rights.on(run.capsule_id, by).require(Permission.DECIDE)
     with appending(run_id) as journal:
         call = journal.state.call(call_id)

@@ -16,7 +16,7 @@ from agents.runs.journal import appending
 from agents.spec.inputs import Bounded
 from agents.spec.tools import Rollback
 from tenants import jsontext
-from tenants.errors import Conflict, Invalid, NotFound
+from tenants.errors import Conflict, Invalid
 from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document
@@ -27,9 +27,7 @@ class Undo(Document):
 
 
 def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run:
-    run = access.get_run(run_id, by=by)
-    if not run.calls.filter(id=call_id).exists():
-        raise NotFound(f"The run has no call '{call_id}'.")
+    run = access.get_run_with_call(run_id, call_id, by=by)
     rights.on(run.capsule_id, by).require(Permission.START_RUNS)
     access.require_reading(run, by=by)
     with appending(run_id) as journal:
