@@ -2,10 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import Context
 from typing import Any, TypeVar
+
+from django.db import connection
+
+from tenants.scope import tenant_scope
 
 T = TypeVar("T")
 
@@ -25,3 +29,21 @@ def loop() -> asyncio.AbstractEventLoop:
 def submit(work: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | None = None) -> Future[T]:
     # An empty context, so that the task inherits neither a tenant scope nor a database connection.
     return Context().run(asyncio.run_coroutine_threadsafe, work, on or loop())
+
+
+def in_thread(tenant_id: str, work: Callable[[], T]) -> Awaitable[T]:
+    """From the loop: blocking work in a tenant's scope. It has a thread of its own, so it can hold up no other."""
+    done: Future[T] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            with tenant_scope(tenant_id):
+                done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+        finally:
+            connection.close()
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(done)

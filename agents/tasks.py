@@ -4,7 +4,7 @@ from celery import shared_task
 from celery.signals import worker_shutting_down
 
 from agents import wakeups
-from agents.runner import driving
+from agents.runner import driving, leases
 from tenants.database import release_connection
 
 
@@ -18,4 +18,4 @@ def work() -> None:
 
 @worker_shutting_down.connect
 def drain(**_: Any) -> None:
-    driving.draining.set()
+    leases.draining.set()

@@ -21,7 +21,11 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from agents.spec.stdio import StdioServer, StdioServers
+from tenants import jsontext
 from tenants.destinations import Destination
+from tenants.errors import Invalid
+from tenants.validation import validate
 
 PREFIX = "CONTROLPLANE_"
 SHORTEST_KEY = 32
@@ -74,6 +78,7 @@ class Config(BaseSettings):
     lease_seconds: float = Field(30, ge=1, le=3600)
     egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []
     ca_bundle: FilePath | None = None
+    mcp_servers: FilePath | None = None
     smtp_url: Annotated[AnyUrl, UrlConstraints(allowed_schemes=list(SMTP_PORTS), host_required=True)] | None = None
     email_from: str | None = Field(None, pattern=r"^[^\r\n]+@[^\r\n]+$")
     open_signup: bool = False
@@ -112,6 +117,13 @@ def _describe(error: Any) -> str:
         return message
     name: str = error["loc"][0]
     return f"{name if name.isupper() else PREFIX + name.upper()}: {message}"
+
+
+def stdio_servers(file: Path | None) -> dict[str, StdioServer]:
+    try:
+        return validate(StdioServers, jsontext.loads(file.read_bytes())).mcpServers if file else {}
+    except (Invalid, OSError) as error:
+        raise ImproperlyConfigured(f"{PREFIX}MCP_SERVERS: {error}") from None
 
 
 def new_secret_key() -> str:

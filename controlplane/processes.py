@@ -12,7 +12,7 @@ from celery.worker import state as worker_state
 from django.conf import settings
 
 from agents import scheduler
-from agents.runner import driving
+from agents.runner import leases
 from agents.wakeups import wake_worker
 from controlplane.asgi import application
 from controlplane.celery import app
@@ -51,7 +51,7 @@ def embedded_background() -> Iterator[None]:
         yield
     finally:
         stop.set()
-        driving.draining.set()
+        leases.draining.set()
         # What Celery's own signal handler does. The wake-up spares its loop the wait for a message.
         worker_state.should_stop = 0  # type: ignore[assignment]
         wake_worker()

@@ -23,6 +23,7 @@ CHECKPOINT_SECONDS = _config.checkpoint_seconds
 CONCURRENCY = _config.concurrency
 EGRESS_ALLOW = _config.egress_allow
 CA_BUNDLE = str(_config.ca_bundle) if _config.ca_bundle else None
+MCP_SERVERS = config.stdio_servers(_config.mcp_servers)
 
 _secret = config.prepare_data_dir(DATA_DIR, _config.secret_key) if EMBEDDED else str(_config.secret_key)
 SECRET_KEY = _config.django_secret_key or derive_key(_secret, "django").hex()
@@ -209,10 +210,16 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # At WARNING these log the path of each refused request, and some paths hold a token.
-    "loggers": {"django.request": {"level": "ERROR"}, "django.security.csrf": {"level": "ERROR"}},
+    "loggers": {
+        # At WARNING these log the path of each refused request, and some paths hold a token.
+        **{name: {"level": "ERROR"} for name in ("django.request", "django.security.csrf")},
+        # These quote what tenants' servers send, unscrubbed. The call's outcome has the cause.
+        **{name: {"level": "CRITICAL"} for name in ("mcp", "client", "a2a")},
+    },
 }
 
-os.environ.update(PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1")
+os.environ.update(
+    PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1", OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false"
+)
 # WhiteNoise serves our few small static files with a plain iterator.
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")

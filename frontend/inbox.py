@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.text import normalize_newlines
 from django.views.decorators.cache import never_cache
 
-from agents.runs import access, answering, deciding, inbox, records, steering
+from agents.runs import access, answering, deciding, handovers, inbox, records, steering
 from approvals import tokens
 from approvals.models import Token
 from frontend import questions
@@ -35,7 +35,7 @@ class Deciding(TenantPage):
         here = Q() if runs is None else Q(run__in=runs)
         waiting = inbox.pending(by=by).filter(Q() if runs is None else Q(subject__in=runs)).values("id")[:SHOWN]
         held = inbox.unknown(by=by).filter(here).values("id")[:SHOWN]
-        asking = inbox.answerable(by=by).filter(Q(waiting_for="answer") if runs is None else here).values("id")[:SHOWN]
+        asking = inbox.answerable(by=by).filter(~Q(waiting_for="result") if runs is None else here).values("id")[:SHOWN]
         rows = access.visible_calls(by=by).filter(Q(id__in=kept) | Q(id__in=held) | Q(id__in=asking))
         calls = [questions.Card(c) if c.asked and c.state != "unknown" else c for c in records.calls(rows, by=by)]
         approvals = inbox.approvals(access.visible_approvals(by=by).filter(Q(id__in=kept) | Q(id__in=waiting)), by=by)
@@ -67,6 +67,9 @@ class Deciding(TenantPage):
             found[0].run, found[0].id, validate(answering.Input, given | {"asked": values["asked"]}), by=self.by
         )
         return "Your answer is recorded."
+
+    def press_sign_in(self, values: Values) -> Done:
+        return self.go(handovers.begin(values["run"], values["call"], by=self.by).url)
 
     def press_reconcile(self, values: Values) -> Done:
         steering.reconcile_call(values["run"], values["call"], _read(steering.Reconcile, values), by=self.by)

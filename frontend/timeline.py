@@ -43,6 +43,10 @@ def _about_run(event: EventRecord, _: str | None) -> Item:
         case "input.requested":
             title = f"{data['tool']} waits for its {data['wants']}"
             return Item(event, title, "warn", data.get("question", {}).get("prompt"))
+        case "input.answered" if data.get("declined"):
+            return Item(event, "The question was not answered", "warn", data.get("answer"))
+        case "input.credential_given":
+            return Item(event, "The user signed in", "good")
         case "input.answered":
             return Item(event, f"{who} answered", "good", code=data.get("answer"))
         case "run.recovered":
@@ -132,6 +136,8 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
         case "child.ended":
             tone = "good" if data["status"] == "completed" else "bad"
             return Item(event, f"{data.get('run', 'A subagent')} ended as {data['status']}", tone, data.get("detail"))
+        case "tool.drifted":
+            return Item(event, f"The server has changed the schema of {tool}", "warn", "The pinned schema holds.")
         case "tool.started":
             return Item(event, f"Calling {tool}", "quiet")
         case "tool.unresolved":

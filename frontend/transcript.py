@@ -18,6 +18,7 @@ _ASIDES = {
     "run.erased": "The run's content was erased.",
     "model.failed": "The model call failed.",
     "guardrail.triggered": "A guardrail acted.",
+    "tool.drifted": "The server has changed this tool's schema. The pinned one holds until it is imported again.",
     "output.rejected": "The reply was sent back.",
 }
 
@@ -54,6 +55,7 @@ def told(run: str, events: list[EventRecord], calls: Sequence[AuditedCall], spec
     return {
         "turns": [turn for event in events for turn in _turns(f"{run}-{event.seq}", event, by_id, spec)],
         "asking": last.seq if last.kind == "model.requested" else None,
+        "working": last.seq if last.kind == "tool.started" else None,
     }
 
 

@@ -3,8 +3,19 @@ from allauth.socialaccount import views as social
 from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import include, path, re_path
 
-from frontend import artifacts, entering, inbox, operating, overview, runs, threads
-from frontend.capsules import browsing, editing, history, importing, playground, sharing, stores, suites, tools
+from frontend import artifacts, connecting, entering, inbox, operating, overview, runs, threads
+from frontend.capsules import (
+    browsing,
+    discovering,
+    editing,
+    history,
+    importing,
+    playground,
+    sharing,
+    stores,
+    suites,
+    tools,
+)
 from frontend.evidence import entries, erasure
 from frontend.governance import budgets, policy, stops
 from frontend.pages import TenantPage
@@ -34,6 +45,8 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "capsule-yaml": ("capsules/<slug:capsule>/yaml", editing.AsYaml),
     "capsule-tools": ("capsules/<slug:capsule>/tools", tools.Tools),
     "capsule-import": ("capsules/<slug:capsule>/import", importing.Import),
+    "capsule-mcp": ("capsules/<slug:capsule>/mcp", discovering.Mcp),
+    "capsule-a2a": ("capsules/<slug:capsule>/a2a", discovering.A2a),
     "capsule-versions": ("capsules/<slug:capsule>/versions", history.Versions),
     "capsule-grants": ("capsules/<slug:capsule>/grants", sharing.Grants),
     "capsule-suites": ("capsules/<slug:capsule>/suites", suites.Suites),
@@ -82,6 +95,8 @@ urlpatterns = [
         include([path(route, page.as_view(), name=name) for name, (route, page) in TENANT_PAGES.items()]),
     ),
     path("approve/<slug:secret>", inbox.by_token),
+    path("connect/callback", connecting.callback),
+    path("connect/<slug:token>", connecting.ask),
     path("join/<slug:token>", entering.join),
     path("sign-in/<slug:token>", entering.sign_in_by_link),
     path("sign-in", account.login, name="account_login"),

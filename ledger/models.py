@@ -12,7 +12,7 @@ class Entry(TenantOwned):
     at = models.DateTimeField()
     actor = models.CharField(max_length=ID_LENGTH)
     capsule = models.CharField(max_length=64, blank=True)
-    tool = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=128, blank=True)
     envelope = models.TextField()
 
     class Meta:

@@ -57,6 +57,7 @@ class Refused(Exception):
         self.passing = response.status_code == 429 or response.status_code >= 500
         # The rest of what a token server says could quote what it was sent.
         code = re.search(r'"error"\s*:\s*"([a-z_]{1,40})"', response.text[:1000])
+        self.code = code[1] if code else None
         said = ", with no token that can be used." if response.is_success else f" ({code[1]})." if code else "."
         super().__init__(
             f"The request was not sent. The credential's token server answered {response.status_code}{said}"
@@ -86,7 +87,7 @@ class Basic(Document):
         return [self.password or self.username]
 
     async def fetch(self, http: httpx2.AsyncClient) -> Grant:
-        return Grant(_basic(self.username, self.password), "Basic")
+        return Grant(basic(self.username, self.password), "Basic")
 
 
 class ClientCredentials(Document):
@@ -104,7 +105,7 @@ class ClientCredentials(Document):
 
     @property
     def _pair(self) -> str:
-        return _basic(quote_plus(self.client_id), quote_plus(self.client_secret))
+        return basic(quote_plus(self.client_id), quote_plus(self.client_secret))
 
     async def fetch(self, http: httpx2.AsyncClient) -> Grant:
         form = {"grant_type": "client_credentials", "scope": self.scope, "audience": self.audience}
@@ -175,7 +176,7 @@ def _key(credential: Credential, tenant_id: str) -> bytes:
     return hashlib.sha256(f"{tenant_id} {credential.model_dump_json()}".encode()).digest()
 
 
-def _basic(name: str, password: str) -> str:
+def basic(name: str, password: str) -> str:
     return base64.b64encode(f"{name}:{password}".encode()).decode()
 
 

@@ -26,6 +26,10 @@ M = TypeVar("M", bound=BaseModel)
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+TOOL_NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
+ToolName = Annotated[str, StringConstraints(pattern=TOOL_NAME_PATTERN)]
+"""All that MCP allows, so that a server's tools keep their names."""
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 
 
@@ -139,5 +143,7 @@ def _detail(error: ErrorDetails) -> str:
             return "Expected a list."
         case "string_pattern_mismatch" if error["ctx"]["pattern"] == NAME_PATTERN:
             return "Use up to 64 letters, digits, '-' and '_', starting with a letter or digit."
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] == TOOL_NAME_PATTERN:
+            return "Use up to 128 letters, digits, '-', '.' and '_', starting with a letter, a digit or '_'."
     message = error["msg"].removeprefix("Value error, ")
     return message if message.endswith((".", "?")) else f"{message}."

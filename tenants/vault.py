@@ -27,17 +27,27 @@ def store(name: str, value: str, hosts: list[str], capsules: Sequence[str] = (),
 def reveal(name: str, url: str, capsule: str) -> str:
     """The value of a secret that the capsule is about to send to `url`."""
     secret = Secret.objects.filter(name=name).first()
-    kind, _, name = name.rpartition(":") if name.startswith("credential:") else ("secret", "", name)
+    kind, name = _called(name)
     if secret is None:
         raise SecretUnavailable(f"There is no {kind} '{name}'. An admin can add it with POST {kind}s.")
     if not host_listed(url, secret.hosts):
         raise SecretUnavailable(f"The {kind} '{name}' may not be sent to {host_of(url)}. An admin can list that host.")
     if secret.capsules and capsule not in secret.capsules:
         raise SecretUnavailable(f"The {kind} '{name}' is not for the capsule '{capsule}'. An admin can list it.")
+    return opened(secret)
+
+
+def opened(secret: Secret) -> str:
+    """For the service's own use, and not to be sent."""
     try:
         return decrypt(secret.ciphertext, context=_context(secret))
     except Undecryptable as error:
-        raise SecretUnavailable(f"The {kind} '{name}' cannot be read: {error}.") from None
+        raise SecretUnavailable("The {} '{}' cannot be read: {}.".format(*_called(secret.name), error)) from None
+
+
+def _called(name: str) -> tuple[str, str]:
+    kind, _, name = name.rpartition(":")
+    return kind or "secret", name
 
 
 def _context(secret: Secret) -> str:

@@ -194,3 +194,19 @@ def only_loopback(monkeypatch):
         monkeypatch.setattr(socket.socket, name, fenced(getattr(socket.socket, name), lambda _, address: address[0]))
     yield
     assert strays == []
+
+
+@pytest.fixture
+def mcp():
+    from tests.support.mcp_servers import McpServer
+
+    with McpServer() as server:
+        yield server
+
+
+@pytest.fixture
+def remote():
+    from tests.support.agents import RemoteAgent
+
+    with RemoteAgent() as server:
+        yield server

@@ -7,18 +7,26 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from agents.administration.secrets import Guarded
+from agents.models import Handover, UserCredential
+from agents.personal import keeping
 from agents.spec.tools import CREDENTIAL
 from ledger.writing import administering, record
-from tenants import credentials, vault
+from tenants import credentials, personal, vault
 from tenants.errors import Invalid, NotFound, under
 from tenants.models import Secret
 from tenants.principals import Principal
 from tenants.roles import Permission
-from tenants.validation import validate
+from tenants.validation import Document, validate
+
+_KINDS: dict[str, type[Document]] = {**credentials.KINDS, **personal.KINDS}
+_ADDRESSES = {"token_url", "api_url", "authorization_url"}
 
 
 class NewCredential(Guarded):
-    type: Literal["bearer", "basic", "oauth_client", "github_app"]
+    type: Literal[
+        "bearer", "basic", "oauth_client", "github_app",
+        "user_oauth", "user_api_key", "user_token", "user_password", "user_custom",
+    ]  # fmt: skip
     values: dict[str, Any] = Field(repr=False, description="Those of its type. They are never shown again.")
 
 
@@ -42,13 +50,16 @@ def visible_credentials(*, by: Principal) -> QuerySet[Secret]:
 def put_credential(request: NewCredential, *, by: Principal) -> Secret:
     by.require(Permission.ADMINISTER)
     try:
-        credential = validate(credentials.KINDS[request.type], request.values | {"type": request.type})
+        credential = validate(_KINDS[request.type], request.values | {"type": request.type})
     except Invalid as error:
         raise Invalid(*under("/values", error.faults)) from None
     with administering():
+        earlier = Secret.objects.filter(name=CREDENTIAL + request.name).first()
+        if earlier and not _keeps_its_terms(earlier, request, credential):
+            _release_users(earlier, by)
         text = credential.model_dump_json()
         secret = vault.store(CREDENTIAL + request.name, text, request.hosts, request.capsules, request.type)
-        config = request.model_dump(exclude={"values"}) | credential.model_dump(include={"token_url", "api_url"})
+        config = request.model_dump(exclude={"values"}) | credential.model_dump(include=_ADDRESSES)
         record("credential.stored", secret.id, by=by, config=config)
     return secret
 
@@ -60,4 +71,21 @@ def delete_credential(name: str, *, by: Principal) -> None:
         if secret is None:
             raise NotFound(f"There is no credential '{name}'.")
         record("credential.deleted", secret.id, by=by, config={"name": name})
+        _release_users(secret, by)
         secret.delete()
+
+
+def _keeps_its_terms(earlier: Secret, request: NewCredential, credential: Document) -> bool:
+    """What users gave, they gave to be sent in one way to certain places."""
+    try:
+        scheme = personal.stored(vault.opened(earlier))
+    except vault.SecretUnavailable:
+        return False
+    free = {"help", "client_secret", "client_auth"}
+    same = scheme is not None and scheme.model_dump(exclude=free) == credential.model_dump(exclude=free)
+    return same and sorted(earlier.hosts) == sorted(request.hosts)
+
+
+def _release_users(secret: Secret, by: Principal) -> None:
+    keeping.revoke(UserCredential.objects.filter(secret=secret), "credential_changed", by=by)
+    Handover.objects.filter(secret=secret).delete()

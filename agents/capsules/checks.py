@@ -11,6 +11,8 @@ from agents.spec.abilities import BROUGHT
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import FREE_TOOL_CHOICES, Candidate
 from agents.spec.policy import Guardrail
+from agents.spec.protocols import McpTool
+from agents.tools import stdio
 from tenants.errors import Fault, under
 from tenants.models import Tenant
 
@@ -20,6 +22,8 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
     yield from _typing_faults(spec)
     for place, tool in spec.listed:
         yield from under(place, tool_checks.faults(tool, spec))
+        if isinstance(tool, McpTool) and tool.server and (lacking := stdio.why_not(tool.server, tenant)):
+            yield Fault(f"{place}/server", lacking)
     for index, scope in enumerate(spec.scopes):
         yield from condition_faults(scope.when, f"/scopes/{index}/when", scopes.VARIABLES)
     for index, rule in enumerate(spec.policy.rules):
@@ -75,6 +79,9 @@ def _clashes(spec: CapsuleSpec) -> Iterator[Fault]:
         for place, name in things:
             if first.setdefault(name, place) != place:
                 yield Fault(f"{place}/name", f"Two {what} are named '{name}'. The other is at {first[name]}.")
+    aliases = {tool.alias: tool.name for _, tool in spec.listed if tool.alias != tool.name}
+    for place, tool in ((place, tool) for place, tool in spec.listed if tool.name in aliases):
+        yield Fault(f"{place}/name", f"This is the name by which a model knows '{aliases[tool.name]}'.")
     implied = {tool.name for tool in spec.implied}
     for place, tool in spec.listed:
         if tool.name in implied and (tool.kind != "builtin" or tool.name == BROUGHT):

@@ -8,7 +8,7 @@ from agents.engine import arguments, asides, conditions, policy, schemas
 from agents.spec import summaries
 from agents.spec.builtins import BuiltinTool
 from agents.spec.capsule import CapsuleSpec
-from agents.spec.tools import CONTEXT_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool, Purpose, Tool
+from agents.spec.tools import CONTEXT_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool, Purpose, RemoteTool, Tool
 from agents.tools.results import CURSOR_VARIABLES
 from tenants import jsontext
 from tenants.destinations import check_url, origin_of
@@ -82,7 +82,7 @@ def _context_faults(tool: Tool, spec: CapsuleSpec) -> Iterator[Fault]:
     for name in tool.from_context.keys() & tool.fixed.keys():
         yield Fault("/from_context", f"'{name}' is in `fixed` too.")
     used = [(pointer(("from_context", name)), path) for name, path in tool.from_context.items()]
-    if isinstance(tool, HttpTool):
+    if isinstance(tool, RemoteTool):
         used += [(pointer(("headers", name)), path) for name, path in tool.context_headers]
     schema = spec.context_schema
     if schema is None or schemas.schema_faults(schema) or is_open(schema):
@@ -101,7 +101,9 @@ def _tool_faults(tool: Tool) -> Iterator[Fault]:
     if isinstance(tool, HttpTool):
         yield from (*_request_faults(tool), *_placement_faults(tool), *_reading_faults(tool))
     elif "${secrets." in jsontext.dumps(tool.fixed):
-        yield Fault("/fixed", "A client is never given a secret.")
+        yield Fault("/fixed", "Only an HTTP tool can be given a secret as an argument.")
+    elif isinstance(tool, RemoteTool) and tool.url:
+        yield from _server_faults(tool)
     try:
         yield from _undeclared(list(summaries.names_used(tool.summary)), tool, "/summary")
     except ValueError as error:
@@ -114,8 +116,14 @@ def _undeclared(names: Sequence[str], tool: Tool, place: str) -> Iterator[Fault]
 
 
 def _request_faults(tool: HttpTool) -> Iterator[Fault]:
-    yield from (Fault("/url", detail) for detail in _url_faults(tool))
+    yield from _server_faults(tool)
     yield from _undeclared(tool.path_arguments, tool.model_copy(update={"fixed": {}}), "/url")
+
+
+def _server_faults(tool: RemoteTool) -> Iterator[Fault]:
+    yield from (Fault("/url", detail) for detail in _url_faults(tool))
+    if tool.credential and "authorization" in map(str.lower, tool.headers):
+        yield Fault("/credential", "It gives the Authorization header, which is in `headers` too.")
     for name, value in tool.headers.items():
         if name.lower() in _TRANSPORT_HEADERS:
             yield Fault(pointer(("headers", name)), "This header is set by the HTTP client.")
@@ -147,8 +155,6 @@ def _placement_faults(tool: HttpTool) -> Iterator[Fault]:
             yield Fault(at, f"A {tool.method} has no body.")
     if "whole_body" in tool.place.values() and "asks" in tool.on_status.values():
         yield Fault("/on_status", "A whole body leaves no room for `answers`.")
-    if tool.credential and "authorization" in map(str.lower, tool.headers):
-        yield Fault("/credential", "It gives the Authorization header, which is in `headers` too.")
 
 
 def _reading_faults(tool: HttpTool) -> Iterator[Fault]:
@@ -158,7 +164,7 @@ def _reading_faults(tool: HttpTool) -> Iterator[Fault]:
     yield from condition_faults(tool.pages.cursor if tool.pages else None, "/pages/cursor", CURSOR_VARIABLES)
 
 
-def _url_faults(tool: HttpTool) -> Iterator[str]:
+def _url_faults(tool: RemoteTool) -> Iterator[str]:
     parts = _URL_PARTS.fullmatch(tool.url)
     assert parts is not None
     if "{" in (parts["origin"] or ""):
@@ -168,7 +174,9 @@ def _url_faults(tool: HttpTool) -> Iterator[str]:
         check_url(tool.url)
     except ValueError as error:
         yield str(error)
-    if PLACEHOLDER.search(parts["rest"]):
+    if not isinstance(tool, HttpTool) and PLACEHOLDER.search(tool.url):
+        yield "`{name}` works in an HTTP tool's URL only."
+    elif PLACEHOLDER.search(parts["rest"]):
         yield "`{name}` works in the path only. For GET and DELETE, the other arguments are added to the query."
     if "#" in tool.url:
         yield "A fragment (`#`) is never sent to a server. Remove it, or write it as %23."

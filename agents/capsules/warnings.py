@@ -10,7 +10,7 @@ from agents.capsules.tool_checks import is_open, may_take
 from agents.engine import conditions, policy, schemas, templates
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Rule, TenantPolicy, matches
-from agents.spec.tools import CREDENTIAL, HttpTool, Tool
+from agents.spec.tools import CREDENTIAL, RemoteTool, Tool
 from approvals.quorum import Audience
 from tenants.destinations import host_listed, host_of
 from tenants.errors import Fault, suggestion, under
@@ -28,7 +28,7 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
             yield Fault(f"{place}/connection", f"There is no connection '{name}' yet.{suggestion(name, connections)}")
     secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
     for place, tool in spec.listed:
-        found = [*_about_secrets(tool.secrets, tool.url, spec.name, secrets)] if isinstance(tool, HttpTool) else []
+        found = [*_about_secrets(tool.secrets, tool.url, spec.name, secrets)] if isinstance(tool, RemoteTool) else []
         found += (
             _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind not in ("builtin", "agent") else ()
         )

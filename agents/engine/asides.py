@@ -73,13 +73,18 @@ def _finding(probe: Probe, result: ToolResult, call: Call) -> e.Reconciliation |
     """The one condition that holds. None, several, or an error is an unclear answer."""
     if result.status is None or result.truncated:
         return None
-    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": call.key}
+    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": _key(call)}
     conditions = {finding: source for finding in FINDINGS if (source := getattr(probe, finding))}
     try:
         found = [f for f, source in conditions.items() if compile_expression(source, PROBE_VARIABLES).holds(variables)]
     except ConditionError:
         return None
     return found[0] if len(found) == 1 else None
+
+
+def _key(call: Call) -> str:
+    assert call.intent is not None
+    return call.intent.idempotency_key
 
 
 def _settle(finding: e.Reconciliation, result: ToolResult, call: Call, context: Context) -> list[e.Event]:

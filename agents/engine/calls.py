@@ -6,6 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from agents.engine import events as e
+from agents.spec.protocols import McpTool
+from agents.spec.tools import Tool
 
 
 class CallState(StrEnum):
@@ -70,6 +72,9 @@ class Call:
     waiting: e.InputRequested | None = None
     input_seq: int | None = None
     answers: tuple[Any, ...] = ()
+    declined: bool = False
+    """The latest of `answers` is a reason for giving none."""
+    continuation: str | None = None
     children: tuple[Child, ...] | None = None
     """Those that were begun so far, in order; None unless the call was delegated."""
 
@@ -81,9 +86,8 @@ class Call:
     def tool(self) -> str | None:
         return self.request.tool
 
-    @property
-    def key(self) -> str:
-        return key_of(self.id, len(self.answers))
+    def key(self, tool: Tool) -> str:
+        return key_of(self.id, len(self.answers), tool)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -93,6 +97,10 @@ class Call:
     @property
     def arguments(self) -> dict[str, Any]:
         return self.edit.arguments if self.edit else self.request.arguments or {}
+
+    @property
+    def asks_live(self) -> bool:
+        return bool(self.waiting and self.waiting.live)
 
     @property
     def awaits_children(self) -> bool:
@@ -113,9 +121,11 @@ class Call:
         return {"note": "An approver changed the arguments.", "arguments": self.edit.arguments, "result": output}
 
 
-def key_of(call_id: str, answers: int) -> str:
-    """With an answer it is another request: under the same key, a target would only ask again."""
-    return f"{call_id}-a{answers}" if answers else call_id
+def key_of(call_id: str, answers: int, tool: Tool | None) -> str:
+    """With an answer it is another request: under the same key, a target would only ask again. In MCP, an answer
+    is a part of the same call.
+    """
+    return f"{call_id}-a{answers}" if answers and not isinstance(tool, McpTool) else call_id
 
 
 def evolve_call(call: Call, entry: e.Recorded) -> Call:
@@ -141,11 +151,19 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
             return replace(call, children=())
         case e.ChildEvent():
             return replace(call, children=_evolve_children(call.children or (), event))
+        case e.InputRequested(live=True) | e.InputRequested(wants="credential"):
+            return replace(call, waiting=event, input_seq=entry.seq)
         case e.InputRequested():
-            return replace(call, waiting=event, input_seq=entry.seq, may_have_run=False)
+            # An HTTP tool that asks under the key has not acted under it. Others know no keys.
+            unsure = call.may_have_run and event.status is None
+            return replace(
+                call, waiting=event, input_seq=entry.seq, may_have_run=unsure, continuation=event.continuation
+            )
         case e.InputAnswered():
-            answers = (*call.answers, event.answer)
-            return replace(call, state=CallState.PENDING, waiting=None, answers=answers, failures=0)
+            answered = replace(call, waiting=None, answers=(*call.answers, event.answer), declined=bool(event.declined))
+            return answered if call.asks_live else replace(answered, state=CallState.PENDING, failures=0)
+        case e.CredentialGiven():
+            return replace(call, state=CallState.PENDING, waiting=None)
         case e.ToolOutcome():
             closed = replace(call, outcome=event, outcome_seq=entry.seq, outcome_at=entry.at, probes=None, waiting=None)
             return _after_outcome(closed, event)
@@ -204,3 +222,12 @@ def _after_outcome(call: Call, event: e.ToolOutcome) -> Call:
                 probes=0 if event.probe else None,
             )
     return replace(call, state=CallState.FAILED)
+
+
+def closing(call: Call, outcome: e.ToolOutcome) -> e.ToolOutcome:
+    """`outcome` says that the call did not take effect. If an earlier attempt may have, that cannot be said."""
+    if not call.may_have_run:
+        return outcome
+    output = {"error": "An earlier attempt may have taken effect.", "since": outcome.output}
+    fields = outcome.model_dump(include={"call", "tool", "status", "duration_ms"})
+    return e.ToolUnresolved(**fields, code="earlier_attempt_unknown", output=output)

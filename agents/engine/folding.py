@@ -105,7 +105,7 @@ def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
         state = replace(state, usage=state.usage.spending(event))
     elif isinstance(event, e.ToolStarted | e.AsideStarted):
         state = replace(state, intents=(*state.intents, entry), retry_at=None)
-    elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None:
+    elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None and not getattr(event, "live", None):
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
         state = _closing_intent(state, call_id, entry.at, getattr(event, "retry_in_ms", None))
     return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))

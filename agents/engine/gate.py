@@ -22,8 +22,7 @@ from agents.engine import (
     waiting,
 )
 from agents.engine import events as e
-from agents.engine.calls import Call, CallState, Review
-from agents.engine.outcomes import closing
+from agents.engine.calls import Call, CallState, Review, closing
 from agents.engine.situations import situation
 from agents.engine.state import State
 from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
@@ -38,7 +37,7 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
     """The next step for the latest turn's calls, or None when each has its result.
 
     All of them are judged, and all reviews are decided, before any runs. Then they begin in order. Questions and
-    client calls that follow one another are open together, and so are HTTP calls where the capsule says so.
+    client calls that follow one another are open together, and so are requests where the capsule says so.
     """
     if expired := waiting.expired(state, context):
         return Record(expired)
@@ -72,7 +71,7 @@ def has_room_alongside(state: State, context: Context) -> bool:
     sent = [intent.event for intent in state.intents if isinstance(intent.event, e.ToolStarted)]
     tools = (context.capsule.tool(each) for each in (following.tool, *(intent.tool for intent in sent)))
     ready = following.probes is None and following.verdict is not None
-    return ready and len(sent) == len(state.intents) and all(isinstance(tool, HttpTool) for tool in tools)
+    return ready and len(sent) == len(state.intents) and all(tool and tool.is_sent for tool in tools)
 
 
 def not_run(call: Call, why: str) -> list[e.Event]:
@@ -160,13 +159,13 @@ def _intend(call: Call, state: State, context: Context, seconds_left: float) -> 
     intent = e.ToolStarted(
         **call.about,
         attempt=call.intent.attempt + 1 if call.intent else 1,
-        idempotency_key=call.key,
+        idempotency_key=call.key(tool),
         deadline=context.now + timedelta(seconds=seconds),
         budgets=budgets,
         policy_version=context.standing.policy_version,
     )
-    if isinstance(tool, HttpTool) or (isinstance(tool, BuiltinTool) and tool.name == "search_memory"):
-        return Send(intent, seconds, call, tool, call.arguments, call.key, abortable=tool.only_reads)
+    if tool.is_sent or (isinstance(tool, BuiltinTool) and tool.name == "search_memory"):
+        return Send(intent, seconds, call, tool, call.arguments, intent.idempotency_key, abortable=tool.only_reads)
     if isinstance(tool, AgentTool):
         return Apply(intent, call, e.ToolDelegated(**call.about))
     if waiting.only_waits(tool):

@@ -34,7 +34,7 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.InputAnswered():
             given, acted = check("input", [event.answer])
             changes = {"answer": None if _block(acted) else given[0]}
-        case e.InputRequested(question=Question() as question, status=int()):
+        case e.InputRequested(question=Question() as question, given=True):
             return _screen_question(
                 event, *check("tool_output", question.model_dump(mode="json", exclude_defaults=True))
             )

@@ -86,7 +86,11 @@ def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
     intent = e.ModelRequested(
         step=state.step, attempt=len(state.model_failures) + 1, reserved=allowance.reserved, **why
     )
-    capped = candidate.model_copy(update={"max_tokens": allowance.max_tokens or candidate.max_tokens})
+    forced = context.capsule.tool(candidate.tool_choice)
+    changes = {"max_tokens": allowance.max_tokens or candidate.max_tokens} | (
+        {"tool_choice": forced.alias} if forced else {}
+    )
+    capped = candidate.model_copy(update=changes)
     return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped, shown)
 
 

@@ -4,16 +4,18 @@ from typing import Any
 
 from agents.engine import arguments, asides, compaction, routing, waiting
 from agents.engine import events as e
-from agents.engine.calls import Call
+from agents.engine.calls import Call, closing
 from agents.engine.results import Aborted, Ask, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.abilities import BROUGHT
-from agents.spec.tools import HttpTool, Tool
+from agents.spec.tools import Tool
 from tenants import jsontext
 from tenants.errors import Invalid
 
 WORKER_LOST = ToolResult("unknown", "The worker was lost after it recorded the intent to call.", "worker_lost")
+_OURS = (WORKER_LOST.code, "not_sent", "timeout", "destination_refused", "secret_unavailable", "context_missing")
+"""The codes of results in which no word is a tool's."""
 
 
 def entries_for(
@@ -40,19 +42,12 @@ def entries_for(
             output = "The run was cancelled while this read was in flight."
             return [e.ToolCancelled(**call.about, duration_ms=duration_ms, output=output)]
         case ToolResult(meaning="asks") if call:
-            return [_asked(outcome, duration_ms, call, context)]
+            return [*outcome.noticed, _asked(outcome, duration_ms, call, context)]
         case ToolResult() | None if call:
-            return [_tool_outcome(outcome or WORKER_LOST, duration_ms, call, context.tool(call))]
+            result = outcome or WORKER_LOST
+            worked_ms = max(duration_ms - result.waited_ms, 0)
+            return [*result.noticed, _tool_outcome(result, worked_ms, call, context.tool(call))]
     return [e.ModelInterrupted(step=state.step, duration_ms=duration_ms)]
-
-
-def closing(call: Call, outcome: e.ToolOutcome) -> e.ToolOutcome:
-    """`outcome` says that the call did not take effect. If an earlier attempt may have, that cannot be said."""
-    if not call.may_have_run:
-        return outcome
-    output = {"error": "An earlier attempt may have taken effect.", "since": outcome.output}
-    fields = outcome.model_dump(include={"call", "tool", "status", "duration_ms"})
-    return e.ToolUnresolved(**fields, code="earlier_attempt_unknown", output=output)
 
 
 def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context) -> list[e.Event]:
@@ -73,7 +68,7 @@ def declared(name: str, state: State, context: Context) -> tuple[Tool | None, di
     for offer in state.brought.tools if state.brought else ():
         if offer.name == name:
             return context.capsule.tool(BROUGHT), offer.input_schema
-    return next((tool for tool in context.capsule.offered if tool.name == name), None), None
+    return next((tool for tool in context.capsule.offered if name in (tool.alias, tool.name)), None), None
 
 
 def _request(ask: Ask, state: State, context: Context) -> e.ToolRequested:
@@ -98,9 +93,12 @@ def _request(ask: Ask, state: State, context: Context) -> e.ToolRequested:
 
 def _asked(result: ToolResult, duration_ms: int, call: Call, context: Context) -> e.Event:
     facts: dict[str, Any] = {"status": result.status, "duration_ms": duration_ms}
+    if result.lacks:
+        return waiting.for_credential(call, context, result.lacks, **facts)
     try:
         if len(call.answers) < waiting.MAX_ANSWERS:
-            return waiting.begin(call, context, waiting.read_question(result.body), **facts)
+            question = waiting.read_question(result.body)
+            return waiting.begin(call, context, question, given=True, continuation=result.continuation, **facts)
         problem = f"The tool asked more than {waiting.MAX_ANSWERS} questions."
     except Invalid as error:
         problem = f"The tool asked a question that is not valid. {'; '.join(map(str, error.faults))}"
@@ -128,7 +126,7 @@ def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: Tool) 
         "status": result.status,
         "duration_ms": duration_ms,
         "output": result.output,
-        "given": True if result.meaning == "succeeded" and not isinstance(tool, HttpTool) else None,
+        "given": True if result.status is None and result.code not in _OURS else None,
     }
     if result.meaning == "succeeded":
         return e.ToolCompleted(**fields, truncated=result.truncated)

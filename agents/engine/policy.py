@@ -13,14 +13,14 @@ from agents.engine.events import RuleResult
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.policy import Effect, Expiry, Mode, Rule, TenantPolicy
 from agents.spec.summaries import decimal_of
-from agents.spec.tools import HttpTool, Tool
+from agents.spec.tools import Tool
 from approvals.quorum import Requirement
-from tenants.destinations import host_of
 
 RUN_VARIABLES = frozenset({"capsule", "user", "role", "groups", "context", "metadata", "time", "ancestors"})
 VARIABLES = RUN_VARIABLES | {"args", "tool", "calls", "total"}
 
-TOOL_FIELDS = ("name", "kind", "permissions", "risk", "labels", "method", "host", "secrets")
+_NO_REACH: dict[str, Any] = {"method": "", "host": "", "secrets": [], "source": "", "operation": ""}
+TOOL_FIELDS = ("name", "kind", "permissions", "risk", "labels", *_NO_REACH)
 
 _STRICTNESS: dict[Effect, int] = {"allow": 0, "review": 1, "deny": 2}
 _RULES_ONLY_TIGHTEN = ("read-only", "deny-write", "locked-down")
@@ -206,8 +206,5 @@ def _soonest(expiries: list[Expiry]) -> Expiry | None:
 
 
 def _describe(tool: Tool) -> dict[str, Any]:
-    described: dict[str, Any] = {"permissions": list(tool.permissions), "labels": list(tool.labels)}
-    described |= (
-        {"host": host_of(tool.url)} if isinstance(tool, HttpTool) else {"host": "", "method": "", "secrets": []}
-    )
-    return {name: described[name] if name in described else getattr(tool, name) for name in TOOL_FIELDS}
+    lists = {"permissions": list(tool.permissions), "labels": list(tool.labels)}
+    return {"name": tool.name, "kind": tool.kind, "risk": tool.risk} | lists | _NO_REACH | tool.reach

@@ -38,7 +38,7 @@ def of(state: State, capsule: CapsuleSpec) -> Prompt:
     extras = [(scope.position, scope.context) for scope in capsule.scopes if scope.name in active]
     extras += [(state.brought.position, state.brought.context)] if state.brought else []
     tools = [
-        e.Offer(name=tool.name, description=tool.description, input_schema=tool.offered_schema)
+        e.Offer(name=tool.alias, description=tool.description, input_schema=tool.offered_schema)
         for tool in capsule.offered
         if capsule.scope_of(tool.name) in (None, *active)
     ]

@@ -54,6 +54,12 @@ class ToolResult:
     retry_after: float | None = None
     truncated: bool = False
     body: Any = None
+    continuation: str | None = None
+    """With `asks`: what the next attempt is to be given."""
+    lacks: str | None = None
+    """With `asks`: the credential that the run's user must give first."""
+    waited_ms: int = 0
+    noticed: tuple[e.Event, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from copy import deepcopy
 from fractions import Fraction
 from itertools import count, islice
 from typing import Any
@@ -17,6 +18,7 @@ from tenants import jsontext
 from tenants.errors import Fault, pointer
 
 MAX_CHECKS = 50_000
+MOST_LEFT_OUT = 50
 
 _BY_NAME = ("properties", "$defs", "definitions", "dependentSchemas")
 _IN_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -57,6 +59,20 @@ def schema_faults(schema: dict[str, Any]) -> list[Fault]:
     return faults
 
 
+def usable(schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Somebody else's schema without the keywords that cannot be used here, and where those were."""
+    kept, left_out = deepcopy(schema), list[str]()
+    while (faults := schema_faults(kept)) and faults[0].pointer and len(left_out) < MOST_LEFT_OUT:
+        parts = {pointer(path): part for path, part in _subschemas(kept)}
+        place = max((at for at in parts if faults[0].pointer.startswith(f"{at}/")), key=len)
+        keyword = faults[0].pointer.removeprefix(place).split("/")[1]
+        parts[place].pop(keyword, None)
+        if keyword == "patternProperties":
+            parts[place]["additionalProperties"] = True
+        left_out.append(f"{place}/{keyword}")
+    return kept, left_out
+
+
 def schema_doubts(schema: dict[str, Any]) -> Iterator[Fault]:
     """What JSON Schema allows, and its author will not have meant."""
     for name in (
@@ -74,8 +90,8 @@ def _subschemas(schema: Any, path: jsontext.Path = ()) -> Iterator[tuple[jsontex
         return
     yield path, schema
     for keyword, value in schema.items():
-        if keyword in _BY_NAME or keyword in _IN_A_LIST:
-            for step, part in value.items() if keyword in _BY_NAME else enumerate(value):
+        if isinstance(value, dict if keyword in _BY_NAME else list) and keyword in (*_BY_NAME, *_IN_A_LIST):
+            for step, part in value.items() if isinstance(value, dict) else enumerate(value):
                 yield from _subschemas(part, (*path, keyword, step))
         elif keyword in _SINGLE:
             yield from _subschemas(value, (*path, keyword))

@@ -1,11 +1,11 @@
-"""Calls that wait for input: a person's answer to a question, or a client's result."""
+"""Calls that wait for input: a person's answer to a question, a client's result, or a user's credential."""
 
 from datetime import datetime, timedelta
 from typing import Any
 
 from agents.engine import events as e
 from agents.engine import schemas
-from agents.engine.calls import Call
+from agents.engine.calls import Call, closing
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.builtins import BuiltinTool
@@ -35,18 +35,25 @@ def begin(call: Call, context: Context, question: Question | None, **facts: Any)
     return e.InputRequested(**call.about, wants=wants, expires_at=expires_at, question=question, **facts)
 
 
+def for_credential(call: Call, context: Context, name: str, **facts: Any) -> e.InputRequested:
+    expires_at = context.now + timedelta(seconds=context.capsule.limits.answer_seconds)
+    return e.InputRequested(**call.about, wants="credential", expires_at=expires_at, credential=name, **facts)
+
+
 def expired(state: State, context: Context) -> list[e.Event]:
     return [
         _in_doubt(call, context, "The client gave no result in time.")
-        or e.ToolFailed(**call.about, code="unanswered", output=f"No {call.waiting.wants} was given in time.")
+        or closing(
+            call, e.ToolFailed(**call.about, code="unanswered", output=f"No {call.waiting.wants} was given in time.")
+        )
         for call in state.batch
-        if call.waiting and call.waiting.expires_at <= context.now
+        if call.waiting and call.waiting.expires_at <= context.now and not call.asks_live
     ]
 
 
 def abandon(call: Call, context: Context) -> e.Event:
     unknown = _in_doubt(call, context, "The run ended before the client gave a result.")
-    return unknown or e.ToolCancelled(**call.about, output="Not answered: the run ended first.")
+    return unknown or closing(call, e.ToolCancelled(**call.about, output="Not answered: the run ended first."))
 
 
 def next_timer(state: State) -> datetime | None:

@@ -13,7 +13,21 @@ from agents import live
 from agents.engine import events as e
 from agents.engine.calls import CallState
 from agents.evidence import conversations, holds
-from agents.models import Bucket, Call, Case, Charge, Hold, Memory, Result, Run, StateItem, Thread, Trial
+from agents.models import (
+    Bucket,
+    Call,
+    Case,
+    Charge,
+    Hold,
+    Memory,
+    Result,
+    Run,
+    StateItem,
+    Thread,
+    Trial,
+    UserCredential,
+)
+from agents.personal import keeping
 from agents.stores import artifacts
 from approvals.models import Delivery
 from approvals.notifications import outbox
@@ -55,7 +69,7 @@ def erase(request: NewErasure, *, by: Principal) -> Erasure:
             why = "its parent or a later turn of its thread has not ended, or it has a call to reconcile or a grade"
             raise Conflict(f"The run {run} or {why} to come. Nothing was erased.", code="run_unfinished")
         if request.user:
-            _forget_user(request.user)
+            _forget_user(request.user, by)
         return erase_runs(ids, threads, by=by, config={"reason": request.reason}, **request.facts)
 
 
@@ -131,7 +145,8 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
     return payloads
 
 
-def _forget_user(user: str) -> None:
+def _forget_user(user: str, by: Principal) -> None:
+    keeping.revoke(UserCredential.objects.filter(user=user), "erased", by=by)
     Case.objects.filter(user=user).delete()
     Memory.objects.filter(user=user).delete()
     Bucket.objects.filter(user=user).update(user="", group="")

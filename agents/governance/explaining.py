@@ -16,11 +16,11 @@ from approvals.voting import party_of
 from tenants.errors import Invalid, under
 from tenants.principals import Principal
 from tenants.roles import Permission, Role
-from tenants.validation import Document, Label, Moment, Name, Whole
+from tenants.validation import Document, Label, Moment, Name, ToolName, Whole
 
 
 class EarlierCall(Document):
-    tool: Name
+    tool: ToolName
     arguments: dict[str, Any] = {}
     state: CallState = CallState.COMPLETED
 
@@ -28,7 +28,7 @@ class EarlierCall(Document):
 class Question(Document):
     capsule: Name
     version: Whole | None = Field(None, ge=1, lt=2**31, description="The active version by default.")
-    tool: Name
+    tool: ToolName
     arguments: dict[str, Any] = {}
     user: Label | None = None
     role: Role | None = Field(None, description="Of whoever starts the run; yours by default.")

@@ -17,14 +17,14 @@ from tenants.errors import Fault, Invalid, NotFound
 from tenants.ids import new_id
 from tenants.principals import Principal
 from tenants.roles import Permission
-from tenants.validation import Document, Name
+from tenants.validation import Document, Name, ToolName
 
 
 class NewStop(Document):
     """With neither `capsule` nor `tool`, it stops the whole tenant."""
 
     capsule: Name | None = None
-    tool: Name | None = Field(None, description="Without `capsule`, every tool of this name.")
+    tool: ToolName | None = Field(None, description="Without `capsule`, every tool of this name.")
     reason: Annotated[str, StringConstraints(max_length=1000)] = ""
 
 

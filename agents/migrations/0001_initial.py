@@ -70,6 +70,46 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Call",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("step", models.PositiveIntegerField()),
+                ("tool", models.CharField(blank=True, max_length=128)),
+                ("state", models.CharField(max_length=12)),
+                ("verdict", models.CharField(blank=True, max_length=8)),
+                ("reply_seq", models.PositiveIntegerField(null=True)),
+                ("request_seq", models.PositiveIntegerField()),
+                ("edit_seq", models.PositiveIntegerField(null=True)),
+                ("dry_run_seq", models.PositiveIntegerField(null=True)),
+                ("verdict_seq", models.PositiveIntegerField(null=True)),
+                ("input_seq", models.PositiveIntegerField(null=True)),
+                ("outcome_seq", models.PositiveIntegerField(null=True)),
+                ("waiting_for", models.CharField(blank=True, max_length=12)),
+                ("waiting_until", models.DateTimeField(null=True)),
+                ("answers", models.PositiveSmallIntegerField(default=0)),
+                (
+                    "approval",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="call",
+                        to="approvals.approval",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Capsule",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -172,6 +212,42 @@ class Migration(migrations.Migration):
                 ("content_object", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="agents.capsule")),
                 ("group", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="auth.group")),
                 ("permission", models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="auth.permission")),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Handover",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("input_seq", models.PositiveIntegerField()),
+                ("hash", models.CharField(max_length=64, unique=True)),
+                ("ciphertext", models.TextField()),
+                ("begun_by", models.CharField(max_length=40)),
+                ("begun_via", models.CharField(max_length=40)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "call",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name="+", to="agents.call"),
+                ),
+                (
+                    "secret",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.secret"
+                    ),
+                ),
                 (
                     "tenant",
                     models.ForeignKey(
@@ -471,64 +547,23 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.CreateModel(
-            name="Call",
-            fields=[
-                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("step", models.PositiveIntegerField()),
-                ("tool", models.CharField(blank=True, max_length=64)),
-                ("state", models.CharField(max_length=12)),
-                ("verdict", models.CharField(blank=True, max_length=8)),
-                ("reply_seq", models.PositiveIntegerField(null=True)),
-                ("request_seq", models.PositiveIntegerField()),
-                ("edit_seq", models.PositiveIntegerField(null=True)),
-                ("dry_run_seq", models.PositiveIntegerField(null=True)),
-                ("verdict_seq", models.PositiveIntegerField(null=True)),
-                ("input_seq", models.PositiveIntegerField(null=True)),
-                ("outcome_seq", models.PositiveIntegerField(null=True)),
-                ("waiting_for", models.CharField(blank=True, max_length=8)),
-                ("waiting_until", models.DateTimeField(null=True)),
-                ("answers", models.PositiveSmallIntegerField(default=0)),
-                (
-                    "approval",
-                    models.OneToOneField(
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="call",
-                        to="approvals.approval",
-                    ),
-                ),
-                (
-                    "tenant",
-                    models.ForeignKey(
-                        db_index=False,
-                        default=tenants.scope.current_tenant_id,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="tenants.tenant",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="calls",
-                        to="agents.run",
-                    ),
-                ),
-                (
-                    "undone_by",
-                    models.ForeignKey(
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="agents.run",
-                    ),
-                ),
-            ],
+        migrations.AddField(
+            model_name="call",
+            name="run",
+            field=models.ForeignKey(
+                db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="calls", to="agents.run"
+            ),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="undone_by",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="agents.run",
+            ),
         ),
         migrations.CreateModel(
             name="ArtifactVersion",
@@ -606,7 +641,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("capsule", models.CharField(blank=True, max_length=64)),
-                ("tool", models.CharField(blank=True, max_length=64)),
+                ("tool", models.CharField(blank=True, max_length=128)),
                 ("reason", models.TextField(blank=True)),
                 ("created_by", models.CharField(max_length=40)),
                 (
@@ -823,6 +858,35 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="UserCredential",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("user", models.CharField(max_length=255)),
+                ("ciphertext", models.TextField()),
+                ("refreshing_until", models.DateTimeField(null=True)),
+                (
+                    "secret",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.secret",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddConstraint(
             model_name="budget",
             constraint=models.UniqueConstraint(fields=("tenant", "name"), name="budget_name_once"),
@@ -1024,5 +1088,13 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="trial",
             index=models.Index(condition=models.Q(("status", "running")), fields=["id"], name="trial_open"),
+        ),
+        migrations.AddIndex(
+            model_name="usercredential",
+            index=models.Index(fields=["tenant", "user"], name="user_credential_by_user"),
+        ),
+        migrations.AddConstraint(
+            model_name="usercredential",
+            constraint=models.UniqueConstraint(fields=("secret", "user"), name="user_credential_once"),
         ),
     ]

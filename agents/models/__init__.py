@@ -2,6 +2,7 @@ from agents.models.capsules import Access, Capsule, CapsuleVersion, GroupGrant, 
 from agents.models.evaluation import Case, Evaluation, Result, Suite, Trial
 from agents.models.evidence import Hold
 from agents.models.governance import Bucket, Budget, Charge, ModelUse, PolicyVersion, Stop
+from agents.models.personal import Handover, UserCredential
 from agents.models.runs import TEST_KINDS, Call, Run
 from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
 from agents.models.threads import Owned, Thread
@@ -20,6 +21,7 @@ __all__ = [
     "Charge",
     "Evaluation",
     "GroupGrant",
+    "Handover",
     "Hold",
     "MemberGrant",
     "Memory",
@@ -34,4 +36,5 @@ __all__ = [
     "Suite",
     "Thread",
     "Trial",
+    "UserCredential",
 ]

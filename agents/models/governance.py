@@ -23,7 +23,7 @@ class Stop(TenantObject):
     """An emergency stop that is in force. An empty name stands for all."""
 
     capsule = models.CharField(max_length=64, blank=True)
-    tool = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=128, blank=True)
     reason = models.TextField(blank=True)
     created_by = models.CharField(max_length=ID_LENGTH)
 

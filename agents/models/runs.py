@@ -110,7 +110,7 @@ class Call(TenantObject):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
     step = models.PositiveIntegerField()
-    tool = models.CharField(max_length=64, blank=True)
+    tool = models.CharField(max_length=128, blank=True)
     state = models.CharField(max_length=12)
     verdict = models.CharField(max_length=8, blank=True)
     approval = models.OneToOneField(Approval, models.PROTECT, null=True, related_name="call")
@@ -122,8 +122,8 @@ class Call(TenantObject):
     verdict_seq = models.PositiveIntegerField(null=True)
     input_seq = models.PositiveIntegerField(null=True)
     outcome_seq = models.PositiveIntegerField(null=True)
-    # "answer" or "result", while the call waits for one.
-    waiting_for = models.CharField(max_length=8, blank=True)
+    # "answer", "result" or "credential", while the call waits for one.
+    waiting_for = models.CharField(max_length=12, blank=True)
     waiting_until = models.DateTimeField(null=True)
     answers = models.PositiveSmallIntegerField(default=0)
 

@@ -13,7 +13,7 @@ from agents.capsules import tool_checks
 from agents.openapi import schemas
 from agents.openapi.arguments import Arguments
 from agents.openapi.reading import Description, Unusable, text_of
-from agents.spec.capsule import CapsuleSpec
+from agents.spec.capsule import MOST_TOOLS, CapsuleSpec
 from agents.spec.policy import matches
 from agents.spec.tools import HttpTool
 from tenants import jsontext
@@ -21,7 +21,6 @@ from tenants.destinations import Url
 from tenants.errors import Fault, Invalid, suggestion
 from tenants.validation import Document, Name, validate
 
-MOST_TOOLS = 256
 MOST_OPERATIONS = 20_000
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete")

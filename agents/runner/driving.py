@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 import time
 from collections.abc import Awaitable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -18,24 +17,16 @@ from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Action, AskModel, Context, Send
-from agents.models import Run
-from agents.providers import calling
-from agents.runner import leases
-from agents.runner.leases import Lease
+from agents.runner import leases, performing
+from agents.runner.leases import Lease, draining
 from agents.runner.narrating import Narrator
 from agents.runs.journal import Journal, lock
-from agents.spec.tools import HttpTool
-from agents.stores import tools as stores
-from agents.tools import http
 from tenants.database import release_connection
 from tenants.scope import tenant_scope
 
 log = logging.getLogger(__name__)
 
 SLICE_SECONDS = 60
-
-draining = threading.Event()
-"""Set at shutdown: calls in flight finish, no new intent is recorded, and leases are handed back."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +113,7 @@ def commit(
     """
     asked_at = time.monotonic()
     run = lock(lease.run_id)
-    if run.fence != lease.fence or not run.leased:
+    if not lease.holds(run):
         log.warning("run.lease_lost run=%s", run.id)
         return None, []
     journal = Journal(run, known)
@@ -143,10 +134,10 @@ def commit(
 def _begin(lease: Lease, intent: Intent, state: State) -> Flight:
     action, began = intent.action, time.monotonic()
     narrator = Narrator(intent.entry, state, intent.context)
-    prepared = _prepare(lease, intent, state, narrator)
+    prepared = performing.prepare(lease, action, state, intent.context, intent.deadline, narrator)
     if callable(prepared):
         return Flight(intent, eventloop.submit(_timed(narrator.tell_of(prepared(action.seconds)))), time.monotonic())
-    searched = isinstance(action, Send) and not isinstance(action.tool, HttpTool)
+    searched = isinstance(action, Send) and not action.tool.is_sent
     done: Future[Performed] = Future()
     done.set_result(Performed(prepared, _since(began) if searched else 0))
     return Flight(intent, done, began)
@@ -172,18 +163,6 @@ def _first_to_land(lease: Lease, flying: list[Flight]) -> list[Flight]:
 def _abort(flying: list[Flight]) -> None:
     for flight in (flight for flight in flying if flight.intent.abortable):
         flight.future.cancel()
-
-
-def _prepare(lease: Lease, intent: Intent, state: State, narrator: Narrator) -> Any:
-    """A function to call with the seconds allowed, or the outcome."""
-    action, context = intent.action, intent.context
-    if isinstance(action, AskModel):
-        return calling.prepare(lease.tenant, context.capsule.name, state, action.model, action.prompt, narrator)
-    if isinstance(action.tool, HttpTool):
-        return http.prepare(
-            lease.tenant, context, action.tool, action, lambda: lease.is_good() and time.monotonic() < intent.deadline
-        )
-    return stores.search(Run.objects.select_related("tenant").get(id=lease.run_id), context, action.call)
 
 
 def _since(began: float) -> int:

@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.25
 
+draining = threading.Event()
+"""Set at shutdown: calls in flight finish, no new intent is recorded, and leases are handed back."""
+
 
 @dataclass(eq=False)
 class Lease:
@@ -34,6 +37,9 @@ class Lease:
     """On this process's clock, and taken before the database was asked, so it errs on the early side."""
     interrupted: Future[None] = field(default_factory=Future)
     """Done once the lease is lost or the run is cancelled."""
+
+    def holds(self, run: Run) -> bool:
+        return run.fence == self.fence and run.leased
 
     def is_good(self) -> bool:
         return not self.interrupted.done() and time.monotonic() < self.renewed_at + settings.LEASE_SECONDS

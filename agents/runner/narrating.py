@@ -1,6 +1,7 @@
 """Telling readers what a model or a tool is doing, before any of it is stored."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from itertools import count
@@ -11,8 +12,10 @@ from agents.engine import events as e
 from agents.engine.results import Ask, ModelReply, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Context
+from tenants import jsontext
 
 PIECE = 4096
+REPORT_CHARACTERS = 300
 
 
 class Narrator:
@@ -29,6 +32,8 @@ class Narrator:
         # Nobody may read what a guardrail has yet to.
         self._shows_text, self._shows_calls = "output" not in stages, "tool_input" not in stages
         self._shows_text &= state.summing_up is None
+        self._shows_reports = "tool_output" not in stages
+        self._report: dict[str, Any] = {}
         self._told: dict[int, str] = {}
         self._next = 0
         self._preview = ("", 0.0)
@@ -42,6 +47,12 @@ class Narrator:
         if text and time.monotonic() - at > (0.1 if text != shown else 1):
             self._preview = (text, time.monotonic())
             live.preview(self._topics, self._run, self._seq, text)
+
+    def report(self, message: str, done: float | None, total: float | None) -> None:
+        """A tool's own word on how far it is. Readers get the latest, however often it comes."""
+        amounts = {name: n for name, n in (("done", done), ("total", total)) if n is not None and math.isfinite(n)}
+        said = jsontext.mend(message[:REPORT_CHARACTERS]) * self._shows_reports
+        self._report = amounts | ({"message": said} if said else {})
 
     async def tell_of(self, work: Awaitable[Outcome]) -> Outcome:
         """The work's outcome, once all of it has been told."""
@@ -60,9 +71,14 @@ class Narrator:
         return outcome
 
     async def _progress(self, intent: e.CallEvent) -> None:
-        for seconds in count(1):
-            await asyncio.sleep(1)
-            await self._send([{"type": "tool.progress", "call": intent.call, "tool": intent.tool, "seconds": seconds}])
+        told: dict[str, Any] = {"seconds": 0}
+        for tenths in count(1):
+            await asyncio.sleep(0.1)
+            if (news := self._report | {"seconds": tenths // 10}) != told:
+                told = news
+                await self._send([{"type": "tool.progress", "call": intent.call, "tool": intent.tool, **news}])
+                if text := _in_words(self._report):
+                    live.preview(self._topics, self._run, self._seq, text)
 
     def _news(self, reply: ModelReply, unsettled: Callable[[str], int]) -> list[dict[str, Any]]:
         deltas = []
@@ -92,3 +108,8 @@ class Narrator:
                 last=last,
             )
             await asyncio.shield(live.narrate(self._topics, batch))
+
+
+def _in_words(report: dict[str, Any]) -> str:
+    amounts = " of ".join(f"{report[name]:g}" for name in ("done", "total") if name in report)
+    return ": ".join(filter(None, (amounts, report.get("message"))))

@@ -7,11 +7,11 @@ from pydantic import Field, model_validator
 from agents.capsules import ownership
 from agents.engine import events as e
 from agents.engine import guardrails, schemas
-from agents.engine.calls import Call, CallState
+from agents.engine.calls import Call, CallState, closing
 from agents.runs import access
 from agents.runs.journal import Journal, appending
 from agents.spec.questions import Question
-from agents.spec.tools import ClientTool, HttpTool
+from agents.spec.tools import ClientTool
 from tenants import jsontext
 from tenants.errors import Conflict, Fault, Invalid, TooLarge, under
 from tenants.principals import Principal
@@ -58,6 +58,10 @@ def give(run_id: str, call_id: str, request: Input, *, by: Principal) -> None:
         question = call.waiting.question if call.waiting else None
         if question and request.error is not None:
             _decline(journal, call, request.error, by)
+        elif call.waiting and call.waiting.wants == "credential":
+            if request.error is None:
+                raise Conflict("A credential is never sent in the clear. Begin a handover.", code="needs_handover")
+            _decline(journal, call, request.error, by)
         elif request.error is not None:
             journal.add(e.ToolFailed(**call.about, given=True, code="client_error", output=request.error), by=by)
         elif question:
@@ -70,7 +74,11 @@ def _decline(journal: Journal, call: Call, why: str, by: Principal) -> None:
     """The reason is the user's word as much as an answer is, so it is screened as one."""
     screened, *acted = guardrails.screen(e.InputAnswered(**call.about, answer=why), journal.state, journal.context)
     assert isinstance(screened, e.InputAnswered)
-    journal.add(e.ToolFailed(**call.about, code="declined", output=f"Not answered: {screened.answer}"), *acted, by=by)
+    if call.asks_live:
+        journal.add(e.InputAnswered(**call.about, declined=True, answer=why), by=by)
+    else:
+        failed = e.ToolFailed(**call.about, code="declined", output=f"Not answered: {screened.answer}")
+        journal.add(closing(call, failed), *acted, by=by)
     if journal.state.blocked:
         raise Invalid(Fault("/error", journal.state.blocked.reason))
 
@@ -81,5 +89,5 @@ def _answer(journal: Journal, call: Call, question: Question, value: Any, by: Pr
     journal.add(e.InputAnswered(**call.about, answer=value), by=by)
     if journal.state.blocked:
         raise Invalid(Fault("/value", journal.state.blocked.reason))
-    if not isinstance(journal.context.tool(call), HttpTool):
+    if not journal.context.tool(call).is_sent:
         journal.add(e.ToolCompleted(**call.about, output={"answer": journal.call(call.id).answers[-1]}))

@@ -85,7 +85,7 @@ def answerable(*, by: Principal) -> QuerySet[Call]:
 
 
 def count_waiting(*, by: Principal) -> int:
-    return pending(by=by).count() + unknown(by=by).count() + answerable(by=by).filter(waiting_for="answer").count()
+    return pending(by=by).count() + unknown(by=by).count() + answerable(by=by).exclude(waiting_for="result").count()
 
 
 def approvals(rows: QuerySet[Approval], *, by: Principal) -> list[ApprovalRecord]:

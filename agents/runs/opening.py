@@ -51,7 +51,7 @@ def _faults(request: Brought, spec: CapsuleSpec) -> Iterator[Fault]:
     for field in ("client_tools", "scope_context"):
         if getattr(request, field) and not getattr(spec, field):
             yield Fault(f"/{field}", f"'{spec.name}' does not allow this. Its author can set `{field}: true`.")
-    taken = {tool.name for tool in spec.all_tools}
+    taken = {name for tool in spec.all_tools for name in (tool.name, tool.alias)}
     for index, tool in enumerate(request.client_tools):
         place = f"/client_tools/{index}"
         if tool.name in taken:

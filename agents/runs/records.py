@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from django.db.models import QuerySet, Value
 from pydantic import BaseModel, Field
 
 from agents.capsules.versions import spec_of, specs_of
 from agents.engine.calls import CallState, key_of
+from agents.engine.events import Wanted
 from agents.engine.state import RunStatus
 from agents.engine.state import Usage as Totals
 from agents.models import Call, Run
@@ -81,7 +82,9 @@ class CallRecord(BaseModel):
     run: str
     step: int
     tool: str | None
-    name: str | None = Field(description="As the model called it. It differs from `tool` where the caller brought it.")
+    name: str | None = Field(
+        description="As the model called it. It is not `tool` if that is brought, or has an alias."
+    )
     summary: str | None
     arguments: dict[str, Any] | None
     original_arguments: dict[str, Any] | None = Field(description="As first asked for, if an approver changed them.")
@@ -89,7 +92,8 @@ class CallRecord(BaseModel):
     verdict: Effect | None
     reason: str | None
     approval: str | None
-    waiting_for: Literal["answer", "result"] | None = Field(description="What to send to the call's `input`.")
+    waiting_for: Wanted | None = Field(description="An answer or a result goes to the call's `input`.")
+    credential: str | None = Field(description="The one that its user must give, while it waits for that.")
     waiting_until: datetime | None
     question: Question | None = Field(description="The latest that it asked.")
     asked: int = Field(description="How many times it has waited for input.")
@@ -221,11 +225,12 @@ def _call(call: Call, opened: dict[str, Any] | None, edit: dict[str, Any] | None
         reason=content.get("reason"),
         approval=call.approval_id,
         waiting_for=call.waiting_for or None,
+        credential=content.get("credential") if call.waiting_for else None,
         waiting_until=call.waiting_until,
         question=content.get("question"),
         asked=max(call.answers + bool(call.waiting_for), bool(call.input_seq)),
         output=content.get("output"),
-        idempotency_key=key_of(call.id, call.answers),
+        idempotency_key=key_of(call.id, call.answers, tool),
         undone_by=call.undone_by_id,
         created_at=call.created_at,
     )

@@ -125,7 +125,12 @@ class Standing:
                 self._account.reserve(event.call, self._affordable.pop(event.call))
             case e.ModelRequested() if event.reserved is not None:
                 self._account.reserve(MODEL, self._affordable.pop(MODEL))
-            case e.InputRequested(status=int()) if event.tool and self._account.counts(event.tool):
+            case e.InputRequested(given=True, live=None) if (
+                event.tool
+                and self._account.counts(event.tool)
+                and (call := state.call(event.call))
+                and not call.may_have_run
+            ):
                 # It asked instead of acting, and reserves afresh when it is sent again.
                 self._account.settle(event.call, Decimal())
             case e.ToolOutcome() if (

@@ -44,7 +44,7 @@ def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run
         )
         if earlier:
             raise Conflict(f"The run {earlier.run_id} undoes this call.", code="already_undone")
-        values = _arguments(rollback, call)
+        values = _arguments(rollback, call, call.key(journal.context.tool(call)))
         guardrails = (*journal.context.capsule.guardrails, *journal.context.standing.policy.guardrails)
         if any(g.action == "redact" and g.replacement and g.replacement in jsontext.dumps(values) for g in guardrails):
             raise Conflict("A guardrail redacted a value that the rollback needs.", code="not_undoable")
@@ -60,11 +60,11 @@ def undo_call(run_id: str, call_id: str, request: Undo, *, by: Principal) -> Run
     return undoing
 
 
-def _arguments(rollback: Rollback, call: Call) -> dict[str, Any]:
+def _arguments(rollback: Rollback, call: Call, key: str) -> dict[str, Any]:
     variables = {
         "args": call.arguments,
         "output": call.outcome.output if call.outcome else None,
-        "idempotency_key": call.key,
+        "idempotency_key": key,
     }
     try:
         values = {

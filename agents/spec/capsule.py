@@ -15,6 +15,7 @@ from tenants import jsontext
 from tenants.validation import Document, Money, Name, Number, Whole
 
 FORMAT = 1
+MOST_TOOLS = 256
 
 
 class Limits(Document):
@@ -36,7 +37,9 @@ class Limits(Document):
 class Calls(Document):
     """How the calls of one reply are made."""
 
-    at_once: Whole = Field(1, ge=1, le=32, description="How many HTTP calls may be in flight together.")
+    at_once: Whole = Field(
+        1, ge=1, le=32, description="How many calls to servers or plugins may be in flight together."
+    )
     stop_on_error: bool = Field(False, description="Once one has failed or is denied, those after it are not made.")
 
 
@@ -47,7 +50,7 @@ class CapsuleSpec(Document):
     description: str = ""
     model: ModelChoice | None = None
     instructions: str = Field("", description="A template over `user` and `context`.")
-    tools: tuple[AnyTool, ...] = Field((), max_length=256)
+    tools: tuple[AnyTool, ...] = Field((), max_length=MOST_TOOLS)
     calls: Calls = Calls()
     policy: Policy = Policy()
     guardrails: tuple[Guardrail, ...] = Field((), max_length=50)

@@ -9,7 +9,7 @@ from tenants.validation import Document, Name, Whole
 
 MAX_DEPTH = 5
 
-_TAKES_INPUT: dict[str, Any] = {
+TAKES_INPUT: dict[str, Any] = {
     "type": "object",
     "properties": {"input": {"type": "string", "minLength": 1, "description": "The task, with all that it needs."}},
     "required": ["input"],
@@ -25,7 +25,7 @@ class Pin(Document):
 
 class AgentTool(Tool):
     kind: Literal["agent"]
-    input_schema: dict[str, Any] = Field(_TAKES_INPUT, description="It is always `{input}`.")
+    input_schema: dict[str, Any] = Field(TAKES_INPUT, description="It is always `{input}`.")
     capsule: Name | None = None
     version: Whole | None = Field(None, ge=1, lt=2**31, description="That which is active at publication by default.")
     handoff: bool = Field(False, description="It is given the conversation, and its output is the run's.")
@@ -40,7 +40,7 @@ class AgentTool(Tool):
             raise ValueError("Give `capsule`, or `group`.")
         if self.group and (self.version or self.handoff):
             raise ValueError("`version` and `handoff` are for one `capsule`, and not for a `group`.")
-        if self.input_schema != _TAKES_INPUT or self.fixed or self.from_context:
+        if self.input_schema != TAKES_INPUT or self.fixed or self.from_context:
             raise ValueError("An agent tool takes `{input}`, and nothing else. Its run is given this one's context.")
         if self.model_dump(include={"timeout_seconds", "retries"}, exclude_defaults=True):
             raise ValueError("A child is not tried again, and its time is its own capsule's `limits.timeout_seconds`.")

@@ -1,14 +1,16 @@
 """A tool of any kind, as a capsule lists it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 from agents.spec.builtins import BuiltinTool
 from agents.spec.delegates import AgentTool
+from agents.spec.protocols import A2aTool, McpTool
 from agents.spec.tools import ClientTool, HttpTool, Tool
 
-_KINDS: dict[str, type[Tool]] = {"http": HttpTool, "client": ClientTool, "builtin": BuiltinTool, "agent": AgentTool}
+_Any = HttpTool | McpTool | ClientTool | AgentTool | A2aTool | BuiltinTool
+_KINDS: dict[str, type[Tool]] = {get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(_Any)}
 
 
 def _of_its_kind(given: Any) -> Tool:
@@ -19,9 +21,7 @@ def _of_its_kind(given: Any) -> Tool:
 
 
 class _Kinded(BaseModel):
-    kind: Literal["http", "client", "builtin", "agent"]
+    kind: Literal["http", "mcp", "client", "agent", "a2a", "builtin"]
 
 
-AnyTool = Annotated[
-    HttpTool | ClientTool | BuiltinTool | AgentTool, Field(discriminator="kind"), BeforeValidator(_of_its_kind)
-]
+AnyTool = Annotated[_Any, Field(discriminator="kind"), BeforeValidator(_of_its_kind)]

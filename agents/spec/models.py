@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from agents.spec.retries import Retries
-from agents.spec.tools import HeaderName, HeaderValue
-from tenants.validation import Document, Label, Name, Number, OneOrMore, Whole
+from agents.spec.tools import HeaderValue
+from tenants.validation import Document, HeaderName, Label, Name, Number, OneOrMore, ToolName, Whole
 
 Capability = Literal[
     "tools", "approvals", "hosted_tools", "remote_mcp", "code_execution", "structured_output", "reasoning", "streaming",
@@ -36,7 +36,7 @@ class Candidate(Document):
     temperature: Number | None = Field(None, ge=0, le=2)
     max_tokens: Whole | None = Field(None, ge=1, le=10_000_000)
     reasoning: Literal["off", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
-    tool_choice: Name = Field(
+    tool_choice: ToolName = Field(
         "auto", description="`auto` or `none`; or, for the first step, `required` or a tool's name."
     )
     headers: Annotated[dict[HeaderName, HeaderValue], AfterValidator(_harmless)] = {}

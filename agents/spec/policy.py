@@ -15,8 +15,10 @@ Stage = Literal["input", "tool_input", "tool_output", "output"]
 
 
 def _name_or_pattern(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_*-]{1,64}", text):
-        raise ValueError("Give a name of up to 64 letters, digits, '-' and '_', in which `*` stands for any text.")
+    if not re.fullmatch(r"[A-Za-z0-9_.*-]{1,128}", text):
+        raise ValueError(
+            "Give a name of up to 128 letters, digits, '-', '.' and '_', in which `*` stands for any text."
+        )
     return text
 
 

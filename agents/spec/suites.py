@@ -7,14 +7,14 @@ from pydantic import Field, model_validator
 from agents.spec.inputs import Bounded, Input
 from agents.spec.models import ModelChoice
 from tenants import jsontext
-from tenants.validation import Document, Label, Name, Number, OneOrMore
+from tenants.validation import Document, Label, Name, Number, OneOrMore, ToolName
 
 FORMAT = 1
 MAX_CASES = 200
 
 
 class CallPattern(Document):
-    tool: Name
+    tool: ToolName
     arguments: dict[str, Any] = Field({}, description="The call has at least these.")
 
     def matches(self, tool: str | None, arguments: dict[str, Any]) -> bool:

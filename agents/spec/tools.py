@@ -1,5 +1,6 @@
+import hashlib
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -8,7 +9,8 @@ from agents.spec import summaries
 from agents.spec.retries import Retries
 from approvals.quorum import Audience
 from tenants import jsontext
-from tenants.validation import Document, Label, Name, Number, Whole
+from tenants.destinations import host_of
+from tenants.validation import Document, HeaderName, Label, Name, Number, ToolName, Whole
 
 ToolPermission = Literal["read", "network", "write", "filesystem", "code-execution", "shell", "external-side-effect"]
 WRITE_CLASS = frozenset({"write", "filesystem", "code-execution", "shell", "external-side-effect"})
@@ -36,7 +38,6 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")
 ContextPath = Annotated[str, StringConstraints(pattern=r"^[\w-]+(\.[\w-]+)*$", max_length=255)]
 FieldPath = Annotated[str, StringConstraints(pattern=r"^[^.]+(\.[^.]+)*$", max_length=255)]
 Place = Literal["query", "header", "body", "file", "whole_body"]
-HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderValue = Annotated[str, Field(coerce_numbers_to_str=True), StringConstraints(strip_whitespace=True)]
 
 
@@ -47,7 +48,7 @@ class Callers(Audience):
 
 
 class Rollback(Document):
-    tool: Name = Field(description="The capsule's tool that undoes a call of this one.")
+    tool: ToolName = Field(description="The capsule's tool that undoes a call of this one.")
     arguments: dict[str, str] = Field({}, description="Its arguments, each a CEL expression over `args` and `output`.")
 
 
@@ -88,7 +89,10 @@ class Pages(Document):
 class Tool(Document):
     """What the gate needs to know of any tool."""
 
-    name: Name
+    is_sent: ClassVar[bool] = False
+    """A worker carries it out, between two commits."""
+
+    name: ToolName
     kind: str
     description: str = ""
     input_schema: dict[str, Any] = Field(
@@ -111,6 +115,18 @@ class Tool(Document):
     )
     timeout_seconds: Number = Field(30, gt=0, le=3600)
     retries: Retries = Retries()
+
+    @property
+    def alias(self) -> str:
+        """Its name for a model, since providers take few names. No other tool has a bearing on it."""
+        if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            return self.name
+        return f"{self.name.replace('.', '_')[:55]}_{hashlib.sha256(self.name.encode()).hexdigest()[:8]}"
+
+    @property
+    def reach(self) -> dict[str, Any]:
+        """What policy is told of where its calls go, whatever its author named it."""
+        return {}
 
     @property
     def writes(self) -> bool:
@@ -145,24 +161,15 @@ class ClientTool(Tool):
     timeout_seconds: Number = Field(WEEK, gt=0, le=90 * 86400, description="How long the run waits for the result.")
 
 
-class HttpTool(Tool):
-    kind: Literal["http"]
-    method: Method = "GET"
-    url: str = Field(max_length=4096, description="`{name}` in the path is filled from that argument.")
+class RemoteTool(Tool):
+    """A tool on a server."""
+
+    is_sent = True
+
+    url: str = Field(max_length=4096)
     headers: dict[HeaderName, HeaderValue] = {}
-    credential: Name | None = Field(None, description="The named credential that gives its `Authorization` header.")
-    encoding: Literal["json", "form", "multipart"] = "json"
-    place: dict[str, Place] = Field({}, description="Where an argument goes, if not where its method puts it.")
-    select: tuple[FieldPath, ...] = Field((), max_length=100, description="The only fields of a result that are kept.")
-    pages: Pages | None = None
-    follow_redirects: bool = Field(False, description="For a read, within its own origin.")
+    credential: Name | None = Field(None, description="The named credential that it signs in with.")
     recovery: Recovery | None = Field(None, description="What follows an unknown outcome. Reads retry; others hold.")
-    idempotency_window: Number = Field(86400, gt=0, description="Seconds for which the target remembers a key.")
-    probe: Probe | None = Field(None, description="For `recovery: probe`: asks whether the key took effect.")
-    dry_run: SideRequest | None = Field(None, description="Made with the call's arguments, and shown to approvers.")
-    on_status: dict[Annotated[str, StringConstraints(pattern=r"^[2-5](\d\d|xx)$")], StatusMeaning] = Field(
-        {}, description="What a status such as `409`, or a class such as `5xx`, means for this tool."
-    )
     max_response_bytes: Whole = Field(128 * 1024, ge=1, le=2 * 2**20, description="A longer response is cut.")
 
     @model_validator(mode="after")
@@ -171,6 +178,42 @@ class HttpTool(Tool):
         if self.recovery == super().recovers_by:
             object.__setattr__(self, "recovery", None)
         return self
+
+    @property
+    def recovers_by(self) -> Recovery:
+        return self.recovery or super().recovers_by
+
+    @property
+    def reach(self) -> dict[str, Any]:
+        return {"host": host_of(self.url) if self.url else "", "secrets": self.secrets}
+
+    @property
+    def context_headers(self) -> list[tuple[str, str]]:
+        """Each header that is filled from the run's context, with the path."""
+        return [(name, path) for name, value in self.headers.items() for path in CONTEXT_REFERENCE.findall(value)]
+
+    @property
+    def secrets(self) -> list[str]:
+        """The names under which the vault holds all that it sends."""
+        named = SECRET_REFERENCE.findall(jsontext.dumps([self.url, self.headers, self.fixed]))
+        return sorted({*named, *([CREDENTIAL + self.credential] if self.credential else [])})
+
+
+class HttpTool(RemoteTool):
+    kind: Literal["http"]
+    method: Method = "GET"
+    url: str = Field(max_length=4096, description="`{name}` in the path is filled from that argument.")
+    encoding: Literal["json", "form", "multipart"] = "json"
+    place: dict[str, Place] = Field({}, description="Where an argument goes, if not where its method puts it.")
+    select: tuple[FieldPath, ...] = Field((), max_length=100, description="The only fields of a result that are kept.")
+    pages: Pages | None = None
+    follow_redirects: bool = Field(False, description="For a read, within its own origin.")
+    idempotency_window: Number = Field(86400, gt=0, description="Seconds for which the target remembers a key.")
+    probe: Probe | None = Field(None, description="For `recovery: probe`: asks whether the key took effect.")
+    dry_run: SideRequest | None = Field(None, description="Made with the call's arguments, and shown to approvers.")
+    on_status: dict[Annotated[str, StringConstraints(pattern=r"^[2-5](\d\d|xx)$")], StatusMeaning] = Field(
+        {}, description="What a status such as `409`, or a class such as `5xx`, means for this tool."
+    )
 
     def aside(self, purpose: Purpose) -> "HttpTool":
         """The tool's dry run or probe, as a tool of its own."""
@@ -186,8 +229,8 @@ class HttpTool(Tool):
         return super().only_reads and self.method in ("GET", "HEAD")
 
     @property
-    def recovers_by(self) -> Recovery:
-        return self.recovery or super().recovers_by
+    def reach(self) -> dict[str, Any]:
+        return super().reach | {"method": self.method}
 
     @property
     def has_body(self) -> bool:
@@ -203,14 +246,3 @@ class HttpTool(Tool):
     @property
     def own_query(self) -> list[tuple[str, str]]:
         return parse_qsl(urlsplit(self.url).query, keep_blank_values=True)
-
-    @property
-    def context_headers(self) -> list[tuple[str, str]]:
-        """Each header that is filled from the run's context, with the path."""
-        return [(name, path) for name, value in self.headers.items() for path in CONTEXT_REFERENCE.findall(value)]
-
-    @property
-    def secrets(self) -> list[str]:
-        """The names under which the vault holds all that it sends."""
-        named = SECRET_REFERENCE.findall(jsontext.dumps([self.url, self.headers, self.fixed]))
-        return sorted({*named, *([CREDENTIAL + self.credential] if self.credential else [])})

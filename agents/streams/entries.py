@@ -155,7 +155,8 @@ class _Relay:
             lane.unfinished = not (late or batch["last"])
             for delta in () if late else batch["deltas"]:
                 if reading.readable or delta["type"] in _WITHOUT_CONTENT:
-                    fields = {name: value for name, value in delta.items() if name != "type"}
+                    left_out = ("type",) if reading.readable else ("type", "message")
+                    fields = {name: value for name, value in delta.items() if name not in left_out}
                     yield Frame(delta["type"], jsontext.dumps({"run": batch["run"], "seq": batch["seq"], **fields}))
         if self._subscription.overflowed:
             self._subscription.overflowed = False

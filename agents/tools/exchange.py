@@ -1,6 +1,5 @@
 """The requests of one attempt: the tool's own and, for a read, its redirects and further pages."""
 
-from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ import httpx2
 from agents.engine.results import ToolResult
 from agents.spec.tools import HttpTool, Pages, StatusMeaning
 from agents.tools import results
+from agents.tools.attempt import Attempt
 from tenants import jsontext
 from tenants.errors import Invalid
 from tenants.scrubbing import Scrubber
@@ -19,17 +19,15 @@ MAX_BYTES_TO_SHAPE = 4 * 2**20
 """Of a response that `select` or `pages` will make smaller."""
 
 
-class TooLate(Exception):
-    pass
-
-
 @dataclass
 class Exchange:
     tool: HttpTool
     request: dict[str, Any]
-    scrub: Scrubber
-    may_send: Callable[[], bool]
-    sent: bool = False
+    attempt: Attempt
+
+    @property
+    def scrub(self) -> Scrubber:
+        return self.attempt.scrub
 
     async def result(self, http: httpx2.AsyncClient) -> ToolResult:
         if self.tool.pages:
@@ -74,10 +72,13 @@ class Exchange:
         return following if link else None
 
     async def _one(self, http: httpx2.AsyncClient, url: httpx2.URL) -> tuple[httpx2.Response, ToolResult]:
-        """Each request passes the outbound guard, the lease and the deadline again."""
+        """Each request passes the outbound guard again."""
         for _ in range(MAX_REDIRECTS + 1):
-            request: dict[str, Any] = self.request | {"url": url}
-            async with http.stream(**request, extensions={"trace": self._before_sending}) as response:
+            request: dict[str, Any] = self.request | {
+                "url": url,
+                "headers": self.request["headers"] | self.attempt.headers,
+            }
+            async with http.stream(**request, extensions={"trace": self.attempt.trace}) as response:
                 result = await self._read(response)
             follows = self.tool.follow_redirects and self.tool.only_reads and response.has_redirect_location
             if (moved := self._nearby(response, response.headers["location"]) if follows else None) is None:
@@ -93,12 +94,6 @@ class Exchange:
             return None
         same = (there.scheme, there.host, there.port, there.userinfo) == (here.scheme, here.host, here.port, b"")
         return there if same else None
-
-    async def _before_sending(self, event: str, info: dict[str, Any]) -> None:
-        if event.endswith("send_request_headers.started"):
-            if not self.may_send():
-                raise TooLate("the worker was held up past the intent's deadline or its lease")
-            self.sent = True
 
     async def _read(self, response: httpx2.Response) -> ToolResult:
         tool, status = self.tool, response.status_code
@@ -127,7 +122,7 @@ class Exchange:
                     break
         text = raw.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
         if len(raw) > limit:
-            return self._cut(text, limit), True
+            return results.cut(text, limit, self.scrub), True
         text = self.scrub.text(text)
         try:
             return self.scrub.document(jsontext.loads(text)), False
@@ -135,14 +130,7 @@ class Exchange:
             return text, False
 
     def _within_limit(self, result: ToolResult, output: Any) -> ToolResult:
-        text, limit = jsontext.as_text(output), self.tool.max_response_bytes
-        too_long = len(text.encode()) > limit
-        return replace(
-            result, output=self._cut(text, limit) if too_long else output, truncated=result.truncated or too_long
-        )
-
-    def _cut(self, text: str, limit: int) -> str:
-        return self.scrub.start(text, limit) + f"\n[cut: the response is longer than {limit:,} bytes]"
+        return results.within(replace(result, output=output), self.tool.max_response_bytes, self.scrub)
 
 
 def _meaning(status: int, tool: HttpTool) -> StatusMeaning:

@@ -9,21 +9,15 @@ from urllib.parse import quote, urlencode
 import httpx2
 
 from agents.engine.steps import Send
-from agents.spec.tools import ANSWERS, CONTEXT_REFERENCE, KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool
+from agents.spec.tools import ANSWERS, KEY_REFERENCE, PLACEHOLDER, SECRET_REFERENCE, HttpTool
 from tenants import jsontext
 
 _URL_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{PLACEHOLDER.pattern}")
-_HEADER_SLOT = re.compile(f"{SECRET_REFERENCE.pattern}|{CONTEXT_REFERENCE.pattern}")
 
 
-def build(tool: HttpTool, send: Send, secrets: dict[str, str], context: dict[str, str]) -> dict[str, Any]:
-    """The keyword arguments of `build_request`. `context` holds the values that headers name, by path."""
-    arguments, key = send.arguments, send.call.key
-
-    def header(template: str) -> str:
-        """In one pass, so that a caller's value cannot name a secret."""
-        keyed = template.replace(KEY_REFERENCE, key)
-        return _HEADER_SLOT.sub(lambda slot: secrets[slot[1]] if slot[1] else context[slot[2]], keyed)
+def build(tool: HttpTool, send: Send, secrets: dict[str, str]) -> dict[str, Any]:
+    """The keyword arguments of `build_request`, less the tool's own headers."""
+    arguments, key = send.arguments, send.call.key(tool)
 
     def filled(template: str) -> str:
         return SECRET_REFERENCE.sub(lambda found: secrets[found[1]], template.replace(KEY_REFERENCE, key))
@@ -47,7 +41,6 @@ def build(tool: HttpTool, send: Send, secrets: dict[str, str], context: dict[str
     content = None
     if tool.has_body or placed["body"] or placed["file"] or placed["whole_body"]:
         headers["content-type"], content = _body(tool, placed)
-    headers |= {name.lower(): header(value) for name, value in tool.headers.items()}
     encoded = {name: value.encode() for name, value in headers.items()}
     return {"method": tool.method, "url": url, "headers": encoded, "content": content}
 

@@ -1,12 +1,18 @@
 """Shaping what an API answers into what a model should read."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.policy import argument_at
+from agents.engine.results import ToolResult
 from agents.spec.tools import Pages
 from tenants import jsontext
+from tenants.errors import Invalid
+from tenants.scrubbing import Scrubber
 
 CURSOR_VARIABLES = frozenset({"body", "items"})
 
@@ -42,3 +48,22 @@ def cursor_after(body: Any, items: list[Any], pages: Pages) -> str | None:
         return None if cursor is None or cursor is False or cursor == "" else jsontext.as_text(cursor)
     except (ConditionError, TypeError, ValueError) as error:
         raise NotAPage(f"`pages.cursor` cannot be evaluated: {error}.") from None
+
+
+def fitted(result: ToolResult, limit: int, scrub: Scrubber) -> ToolResult:
+    """Any output as one that can be stored: JSON within our bounds, or else its text, and with no secret in it."""
+    output = result.output
+    if not isinstance(output, str):
+        output = json.dumps(output, ensure_ascii=False)
+        with suppress(Invalid):
+            output = jsontext.loads(output)
+    return within(replace(result, output=scrub.document(output)), limit, scrub)
+
+
+def within(result: ToolResult, limit: int, scrub: Scrubber) -> ToolResult:
+    text = jsontext.as_text(result.output)
+    return replace(result, output=cut(text, limit, scrub), truncated=True) if len(text.encode()) > limit else result
+
+
+def cut(text: str, limit: int, scrub: Scrubber) -> str:
+    return scrub.start(text, limit) + f"\n[cut: the response is longer than {limit:,} bytes]"

@@ -1,11 +1,11 @@
 from functools import partial
-from typing import Literal
 
 from django.http import HttpResponse, HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter
 from pydantic import Field
 
 from agents.engine.calls import CallState
+from agents.engine.events import Wanted
 from agents.engine.state import RunStatus
 from agents.models import TEST_KINDS, Run
 from agents.runs import access, answering, records, starting, steering, undoing
@@ -43,7 +43,7 @@ class CallsQuery(PageQuery):
     tool: str | None = None
     run: str | None = Field(None, description="This run's calls, and its descendants'.")
     thread: str | None = None
-    waiting_for: Literal["answer", "result"] | None = Field(None, description="Open questions, or clients' calls.")
+    waiting_for: Wanted | None = Field(None, description="Open questions, clients' calls, or sign-ins.")
 
 
 class EventsQuery(LimitQuery, OfRun):

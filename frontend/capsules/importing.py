@@ -1,6 +1,7 @@
 """Adding tools to a capsule from an OpenAPI file."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.forms import FileField
 
@@ -24,18 +25,33 @@ class ImportForm(Form):
     containing = forms.Line("Find operations", "By words in their names, paths and summaries.")
 
 
-class Import(AuthorsPage):
-    template = "capsule_import"
+class ImportPage(AuthorsPage):
+    """For any source of tools."""
 
     def context(self) -> Values:
         return super().context() | {"parent_tab": self.url("capsule-tools", self.capsule.name)}
 
-    def forms(self) -> Iterator[Form]:
+    @property
+    def credentials(self) -> list[Any]:
         self.here.require(Permission.PUBLISH)
         rows = credentials.visible_credentials(by=self.by).order_by("name") if self.by.may(Permission.PUBLISH) else ()
-        yield self.form(
-            ImportForm, "list", credential=[("", "None"), *(credentials.describe(row).name for row in rows)]
-        )
+        return [("", "None"), *(credentials.describe(row).name for row in rows)]
+
+    def add(self, tools: list[Values], warnings: list[str]) -> Done:
+        document = self.spec.document()
+        self.publish(document | {"tools": self.merged(document.get("tools", []), tools)})
+        self.warn(warnings)
+        return self.go(self.url("capsule-tools", self.capsule.name))
+
+    def merged(self, had: list[Values], tools: list[Values]) -> list[Values]:
+        return [*had, *tools]
+
+
+class Import(ImportPage):
+    template = "capsule_import"
+
+    def forms(self) -> Iterator[Form]:
+        yield self.form(ImportForm, "list", credential=self.credentials)
 
     def do_list(self, values: Values) -> Done:
         words, ticked = values.get("containing", "").casefold().split(), self.request.POST.getlist("operation")
@@ -51,7 +67,5 @@ class Import(AuthorsPage):
             raise Invalid(Fault("", "Tick the operations to import."))
         given = {name: values.get(name) for name in ("server", "credential")} | {"operations": ",".join(ticked)}
         imported = importing.read(values["file"].read(), validate(importing.Choice, given))
-        document = self.spec.document()
-        self.publish(document | {"tools": [*document.get("tools", ()), *imported.tools]})
-        self.warn([*imported.warnings, "Permissions and risks are suggestions, from each method and path. Check them."])
-        return self.go(self.url("capsule-tools", self.capsule.name))
+        advice = "Permissions and risks are suggestions, from each method and path. Check them."
+        return self.add(imported.tools, [*imported.warnings, advice])

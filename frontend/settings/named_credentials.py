@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agents.administration import credentials
+from agents.governance import user_credentials
 from frontend import forms
 from frontend.forms import Form, Values
 from frontend.pages import Done, TenantPage
@@ -40,11 +41,38 @@ class GitHubForm(CredentialForm):
     private_key = forms.SecretText("Private key", "The whole .pem file.", required=True, code=True)
 
 
+class UsersForm(CredentialForm):
+    help = forms.Line("Help for the user", "Where they find what they are asked for.")
+
+
+class UserKeyForm(UsersForm):
+    header = forms.Line("Header", example="X-API-Key")
+
+
+class UserOAuthForm(UsersForm):
+    authorization_url = forms.Line("Authorization URL", required=True)
+    token_url = forms.Line("Token URL", required=True)
+    client_id = forms.Line("Client id", "Register /connect/callback on this site as its redirect.", required=True)
+    client_secret = forms.Secret("Client secret", "Blank for a public client.")
+    scope = forms.Line("Scope")
+    client_auth = ClientForm.base_fields["client_auth"]
+
+
+class UserCustomForm(UsersForm):
+    asks = forms.Json("What a user is asked for", required=True, example='{"key": {"label": "Shop key"}}')
+    headers = forms.Json("Headers", required=True, example='{"Authorization": "Shop ${key}"}')
+
+
 _TYPES: dict[str, tuple[str, type[Form]]] = {
     "bearer": ("A bearer token", BearerForm),
     "basic": ("A user name and password", BasicForm),
     "oauth_client": ("OAuth client credentials", ClientForm),
     "github_app": ("A GitHub App", GitHubForm),
+    "user_oauth": ("Each user's OAuth sign-in", UserOAuthForm),
+    "user_api_key": ("Each user's API key", UserKeyForm),
+    "user_token": ("Each user's personal token", UsersForm),
+    "user_password": ("Each user's name and password", UsersForm),
+    "user_custom": ("Other values of each user's", UserCustomForm),
 }
 
 
@@ -53,7 +81,14 @@ class Credentials(TenantPage):
 
     def context(self) -> Values:
         rows = credentials.visible_credentials(by=self.by).order_by("name")
-        return {"credentials": list(map(credentials.describe, rows)), "types": {t: _TYPES[t][0] for t in _TYPES}}
+        shown: Values = {
+            "credentials": list(map(credentials.describe, rows)),
+            "types": {t: _TYPES[t][0] for t in _TYPES},
+        }
+        if self.may["administer"]:
+            given, shown["older"] = self.paged(user_credentials.visible(self.request.GET.get("user"), by=self.by))
+            shown["given"] = list(map(user_credentials.describe, given))
+        return shown
 
     def forms(self) -> Iterator[Form]:
         for type, (_, kind) in _TYPES.items() if self.may["administer"] else ():
@@ -66,6 +101,10 @@ class Credentials(TenantPage):
         request = validate(credentials.NewCredential, about | {"type": self.submitted, "values": values})
         credentials.put_credential(request, by=self.by)
         return "The credential is stored."
+
+    def press_revoke(self, values: Values) -> Done:
+        user_credentials.revoke(values["id"], by=self.by)
+        return "The user's credential is revoked."
 
     def press_delete(self, values: Values) -> Done:
         credentials.delete_credential(values["name"], by=self.by)

@@ -22,7 +22,7 @@ class Migration(migrations.Migration):
                 ("at", models.DateTimeField()),
                 ("actor", models.CharField(max_length=40)),
                 ("capsule", models.CharField(blank=True, max_length=64)),
-                ("tool", models.CharField(blank=True, max_length=64)),
+                ("tool", models.CharField(blank=True, max_length=128)),
                 ("envelope", models.TextField()),
                 (
                     "tenant",

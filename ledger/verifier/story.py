@@ -27,6 +27,8 @@ _SENTENCES = {
     "child.ended": ("A run that {tool} asked for ended as {status}.", "detail"),
     "input.requested": ("{tool} waited for its {wants}.", "question"),
     "input.answered": ("{who} answered.", "answer"),
+    "input.credential_given": ("The run's user gave their credential, {user_credential}.", None),
+    "tool.drifted": ("The server's schema for {tool} was no longer the pinned one.", None),
     "tool.completed": ("{tool} completed.", "output"),
     "tool.failed": ("{tool} failed.", "output"),
     "tool.denied": ("{tool} was denied ({code}).", "output"),

@@ -29,6 +29,8 @@ ALLOWED = {
     **{f"state_{name}": "developer" for name in ("list", "read", "set", "delete")},
     "threads_create": "developer caller",
     **dict.fromkeys(["runs_give_input", "credentials_list", "capsules_import_openapi"], "developer"),
+    **{f"capsules_{name}": "developer" for name in ("import_mcp", "import_a2a", "mcp_servers")},
+    **dict.fromkeys(["runs_begin_handover", "runs_complete_handover"], "developer"),
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),
     **dict.fromkeys(["budgets_list", "usage_report", "groups_list"], "developer auditor"),

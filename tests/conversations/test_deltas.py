@@ -2,7 +2,6 @@ import asyncio
 import json
 import threading
 from contextlib import contextmanager
-from itertools import takewhile
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -12,21 +11,8 @@ from agents import live
 from agents.streams import entries
 from tests.support.client import ALLOW_ALL, asks, refund
 from tests.support.providers import KEY
+from tests.support.streams import over_sse
 from tests.support.wire import Think, Use, half_said
-
-
-@contextmanager
-def over_sse(api, path, after=None):
-    def frames(lines):
-        for line in lines:
-            if line.startswith(("id: ", "event: ")):
-                fields = dict(each.split(": ", 1) for each in [line, *takewhile(bool, lines)])
-                yield {"type": fields["event"], "id": fields.get("id"), "data": json.loads(fields["data"])}
-
-    with api.stream(path, {"Accept": "text/event-stream"} | ({"Last-Event-ID": after} if after else {})) as response:
-        lines = response.iter_lines()
-        assert next(lines) == ": open"
-        yield frames(lines)
 
 
 @contextmanager

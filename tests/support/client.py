@@ -1,10 +1,12 @@
 """A tenant's API, as a program would use it; and the refund agent that most tests run."""
 
+import json
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import httpx2
+from joserfc import jwe, jwk
 
 from tests.support.waiting import eventually
 
@@ -65,6 +67,16 @@ class Api:
             self.script(*steps, {"text": "Done."})
         return self.post("capsules", capsule(target, **changes))
 
+    def equip(self, tools, *steps, **changes):
+        """Publish `refunds` with these tools in place of its own."""
+        self.script(*steps, {"text": "Done."})
+        return self.post(
+            "capsules", {"name": "refunds", "model": {"connection": "main", "name": "m"}, "tools": tools} | changes
+        )
+
+    def imported(self, tools="*", **place):
+        return [tool | {"retries": QUICKLY} for tool in self.post("mcp-imports", {"tools": tools, **place})["tools"]]
+
     def start(self, wait=60, **fields):
         return self.post(f"runs?wait={wait}", {"capsule": "refunds", "input": "Refund order 7.", **fields})
 
@@ -78,6 +90,14 @@ class Api:
     def give(self, call, value=None, expect=200, **body):
         body = body if "error" in body else body | {"value": value}
         return self.post(f"runs/{call['run']}/calls/{call['id']}/input", body, expect=expect)
+
+    def handover(self, call, **options):
+        return self.post(f"runs/{call['run']}/calls/{call['id']}/handovers", **options)
+
+    def hand_over(self, call, values, begun=None, key=None, expect=204):
+        begun = begun or self.handover(call)
+        path = f"runs/{call['run']}/calls/{call['id']}/handovers/{begun['id']}"
+        return self.post(path, {"jwe": sealed(values, key or begun["jwk"])}, expect=expect)
 
     def open_call(self, run):
         (call,) = [call for call in self.calls(run) if call["waiting_for"]]
@@ -161,6 +181,10 @@ def capsule(target, *, refund=None, get_order=None, model=None, **changes):
     ]
     model = {"connection": "main", "name": "m", "retries": QUICKLY, **(model or {})}
     return {"name": "refunds", "model": model, "instructions": "Handle refunds.", "tools": tools, **changes}
+
+
+def sealed(values, key):
+    return jwe.encrypt_compact({"alg": "ECDH-ES", "enc": "A256GCM"}, json.dumps(values), jwk.ECKey.import_key(key))
 
 
 ALLOW_ALL = {"mode": "allow-all"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drf_spectacular.generators import SchemaGenerator
 
-from tests.support.client import asks, refund, token_for
+from tests.support.client import asks, refund, sealed, token_for
 from tests.support.target import Answer
 
 PREFIX = "/api/v1/tenants/{slug}/"
@@ -53,6 +53,10 @@ BODIES = {
     "keys_create": {"name": "k", "role": "viewer"},
     "credentials_store": {"name": "c", "type": "bearer", "values": {"token": "t"}, "hosts": ["shop.example"]},
     "capsules_import_openapi": {"openapi": "3.1.0", "paths": {}},
+    "capsules_import_mcp": lambda things: {"url": things["mcp"]},
+    "capsules_import_a2a": lambda things: {"url": things["card"]},
+    "runs_begin_handover": {},
+    "runs_complete_handover": lambda things: {"jwe": sealed({"token": "t"}, things["jwk"])},
     "secrets_store": {"name": "s", "value": "v", "hosts": ["shop.example"]},
     "connections_store": {"name": "c", "provider": "openai", "api_key": "k"},
 }
@@ -123,7 +127,7 @@ def furnish(api, target):
     held = api.pay(1)
     api.decide(api.approval(held))
     api.settle(held)
-    target.usual = lambda request: Answer(status=503 if request.path == "/hook" else 200)
+    target.usual = lambda request: _as_any_server(request, target)
     api.post("channels", {"name": "spare", "kind": "webhook", "url": f"{target.url}/hook", "events": "run.created"})
     run = api.start()
     approval = api.approval(run)
@@ -135,7 +139,9 @@ def furnish(api, target):
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
     ended = api.post(f"runs/{api.start()['id']}/cancel")
     suite = api.post("capsules/refunds/suites", {"name": "spare", "cases": [{"name": "a", "input": "Hi"}]})
-    return {
+    return _wait_for_credentials(api, target) | {
+        "mcp": f"{target.url}/mcp",
+        "card": target.url,
         "ended": ended["id"],
         "other": ended["id"],
         "call": api.calls(run)[0]["id"],
@@ -164,3 +170,31 @@ def furnish(api, target):
         "member": api.member("viewer").id,
         "key": api.post("keys", {"name": "spare", "role": "viewer"})["id"],
     }
+
+
+def _wait_for_credentials(api, target):
+    api.post("credentials", {"name": "own", "type": "user_token", "values": {}, "hosts": ["127.0.0.1"]})
+    tool = {"name": "me", "kind": "http", "url": target.url, "credential": "own", "permissions": ["read"]}
+    api.post("capsules", {"name": "signing-in", "tools": [tool]})
+    runs = [api.post("capsules/signing-in/tools/me/runs?wait=60", {"user": user}) for user in ("one", "two", "three")]
+    given, begun, waiting = map(api.open_call, runs)
+    api.hand_over(given, {"token": "t"})
+    api.until(runs[0], "completed")
+    handover = api.handover(begun)
+    return {
+        "kept": api.list("user-credentials")[0]["id"],
+        "jwk": handover["jwk"],
+        "handover": handover["id"],
+        "runs_complete_handover": {"run": begun["run"], "call": begun["id"]},
+        "runs_begin_handover": {"run": waiting["run"], "call": waiting["id"]},
+    }
+
+
+def _as_any_server(request, target):
+    if request.path.endswith(".json"):
+        return Answer({"name": "Desk", "supportedInterfaces": [{"url": target.url, "protocolBinding": "JSONRPC"}]})
+    if request.path == "/mcp":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {}, "tools": []}
+        result |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
+        return Answer({"jsonrpc": "2.0", "id": request.json["id"], "result": result})
+    return Answer(status=503 if request.path == "/hook" else 200)

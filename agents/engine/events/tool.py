@@ -98,22 +98,53 @@ class AsideDiscarded(CallEvent):
     duration_ms: int
 
 
+Wanted = Literal["answer", "result", "credential"]
+
+
 class InputRequested(CallEvent):
-    """The call waits: for a person's answer or, with no question, for the client's result."""
+    """The call waits: for a person's answer, the client's result, or its user's credential."""
 
     kind = "input.requested"
     family = Family.TOOL_OUTPUTS
-    wants: Literal["answer", "result"]
+    wants: Wanted
     expires_at: datetime
     status: int | None = None
     duration_ms: int = 0
+    # The question is a tool's, and so as little ours as its result would be.
+    given: Literal[True] | None = None
+    # The tool's request stays in flight meanwhile.
+    live: Literal[True] | None = None
     question: Content[Question | None] = None
+    credential: Content[str | None] = None
+    # Encrypted: what the tool's server needs back with the answer.
+    continuation: Content[str | None] = None
 
 
 class InputAnswered(CallEvent):
     kind = "input.answered"
     family = Family.MESSAGES
+    # Of a live question. To decline any other ends the call.
+    declined: Literal[True] | None = None
     answer: Content[Any] = None
+
+
+class HandoverBegun(CallEvent):
+    kind = "input.handover_begun"
+    handover: str
+    expires_at: datetime
+
+
+class CredentialGiven(CallEvent):
+    kind = "input.credential_given"
+    user_credential: str
+
+
+class ToolDrifted(CallEvent):
+    """The server's schema for the tool is no longer the one that the capsule pins."""
+
+    kind = "tool.drifted"
+    family = Family.TOOL_OUTPUTS
+    server_schema: str
 
 
 class UndoRequested(CallEvent):

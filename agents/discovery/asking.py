@@ -1,0 +1,66 @@
+"""What asking any server takes."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import httpx2
+from pydantic import Field
+
+from agents import eventloop
+from agents.capsules import rights, tool_checks, versions
+from agents.engine.results import ToolResult
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.tools import HeaderValue, RemoteTool
+from agents.tools.attempt import Attempt, Occasion
+from agents.tools.line import Line
+from ledger.writing import record, recording
+from tenants import jsontext
+from tenants.database import release_connection
+from tenants.errors import Conflict, Invalid
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.validation import Document, HeaderName, Label, Name, validate
+
+SECONDS = 30
+
+
+class Asking(Document):
+    credential: Name | None = Field(None, description="The named credential to ask with, and for the tools to use.")
+    headers: dict[HeaderName, HeaderValue] = {}
+    capsule: Name | None = Field(None, description="The one that it is for, if a secret is limited to some.")
+    user: Label | None = Field(None, description="Whose credential to ask with, if it is each user's own.")
+
+
+def checked(kind: type[RemoteTool], document: dict[str, Any]) -> Any:
+    jsontext.check_bounds(document)
+    tool = validate(kind, document)
+    if faults := tool_checks.faults(tool, CapsuleSpec.model_construct(name="imported")):
+        raise Invalid(*faults)
+    return tool
+
+
+def ask(
+    server: RemoteTool, request: Asking, work: Callable[[Attempt, httpx2.AsyncClient], Awaitable[Any]], *, by: Principal
+) -> Any:
+    """What `work` finds, with no secret in it."""
+    here = rights.on(versions.get_capsule(request.capsule, by=by).id, by) if request.capsule else by
+    for permission in (Permission.PUBLISH, *[Permission.START_RUNS] * bool(request.user)):
+        here.require(permission)
+    attempt = Attempt(server, Occasion(by.tenant, request.capsule or "", request.user, {}), Line())
+    with recording():
+        config = server.model_dump(include={"url", "server", "credential"}, exclude_defaults=True)
+        record("server.asked", new_id("ask"), by=by, config=config, protocol=server.kind)
+    release_connection()
+    result = eventloop.submit(attempt.make(partial(_found, attempt, work), SECONDS)).result()
+    if result.meaning != "succeeded":
+        said = str(result.output).replace("The request was not sent", "The server could not be asked")
+        raise Conflict(said, code="server_unusable" if result.code in ("not_sent", "http_status") else result.code)
+    return attempt.scrub.document(result.output)
+
+
+async def _found(
+    attempt: Attempt, work: Callable[[Attempt, httpx2.AsyncClient], Awaitable[Any]], http: httpx2.AsyncClient
+) -> ToolResult:
+    return ToolResult("succeeded", await work(attempt, http))

@@ -1,0 +1,33 @@
+from django.db import models
+
+from agents.models.runs import Call
+from tenants.models import ID_LENGTH, Secret, TenantObject
+
+
+class UserCredential(TenantObject):
+    """What one end user gave for a named credential."""
+
+    secret = models.ForeignKey(Secret, models.PROTECT, related_name="+", db_index=False)
+    user = models.CharField(max_length=255)
+    ciphertext = models.TextField()
+    # Until then, one worker has the sole right to spend its refresh token.
+    refreshing_until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["secret", "user"], name="user_credential_once"),)
+        indexes = (models.Index(fields=["tenant", "user"], name="user_credential_by_user"),)
+
+
+class Handover(TenantObject):
+    """One chance to give a waiting call its user's credential. The row goes when it is taken."""
+
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+")
+    input_seq = models.PositiveIntegerField()
+    secret = models.ForeignKey(Secret, models.CASCADE, related_name="+")
+    # Of the token in its link.
+    hash = models.CharField(max_length=64, unique=True)
+    # Its private key, and its PKCE verifier.
+    ciphertext = models.TextField()
+    begun_by = models.CharField(max_length=ID_LENGTH)
+    begun_via = models.CharField(max_length=ID_LENGTH)
+    expires_at = models.DateTimeField()

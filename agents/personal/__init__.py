@@ -1,0 +1,1 @@
+"""End users' own credentials, once they are given."""

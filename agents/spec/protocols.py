@@ -1,0 +1,55 @@
+"""Tools that are reached by a protocol: those of MCP servers, and remote agents over A2A."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agents.spec.delegates import TAKES_INPUT
+from agents.spec.tools import RemoteTool
+from tenants.validation import Label, Name, Number
+
+
+class McpTool(RemoteTool):
+    kind: Literal["mcp"]
+    url: str = Field("", max_length=4096, description="Of a server that speaks streamable HTTP.")
+    server: Name | None = Field(None, description="In place of `url`: a stdio server that the operator registered.")
+    remote_name: Label | None = Field(None, description="The server's name for it, if not `name`.")
+    server_schema: str | None = Field(None, description="The digest of the server's schema, when it was imported.")
+    recovery: Literal["retry", "hold"] | None = Field(None, description="Reads retry by default; others hold.")
+    answer_seconds: Number = Field(300, gt=0, le=3600, description="For a question that holds the call open.")
+
+    @model_validator(mode="after")
+    def _has_one_server(self) -> Self:
+        if bool(self.url) == bool(self.server):
+            raise ValueError("Give `url`, or `server`.")
+        if self.server and (self.headers or self.credential):
+            raise ValueError("A stdio server takes no `headers` or `credential`. The operator sets its environment.")
+        return self
+
+    @property
+    def operation(self) -> str:
+        return self.remote_name or self.name
+
+    @property
+    def reach(self) -> dict[str, Any]:
+        return super().reach | {"source": self.server or "", "operation": self.operation}
+
+
+class A2aTool(RemoteTool):
+    kind: Literal["a2a"]
+    url: str = Field(max_length=4096, description="Of the interface that its agent card names.")
+    binding: Literal["JSONRPC", "HTTP+JSON"] = "JSONRPC"
+    protocol_version: str = Field("1.0", pattern=r"^\d+\.\d+(\.\d+)?$", coerce_numbers_to_str=True)
+    remote_tenant: Label | None = Field(None, description="The interface's `tenant`, if it has one.")
+    input_schema: dict[str, Any] = Field(TAKES_INPUT, description="It is always `{input}`.")
+    recovery: Literal["retry", "hold"] | None = Field(None, description="Reads retry by default; others hold.")
+    timeout_seconds: Number = Field(300, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _takes_input(self) -> Self:
+        if self.input_schema != TAKES_INPUT or self.fixed or self.from_context:
+            raise ValueError("A remote agent takes `{input}`, and nothing else.")
+        return self
+
+    def sentence(self, arguments: dict[str, Any]) -> str:
+        return super().sentence(arguments) if self.summary else f"Ask {self.name}"

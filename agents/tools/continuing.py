@@ -1,0 +1,23 @@
+"""What a server needs back with an answer. It is the server's own and may hold anything, so it is stored encrypted."""
+
+import json
+from typing import Any
+
+from agents.engine.calls import Call
+from agents.engine.results import ToolResult
+from tenants import encryption
+from tenants.scrubbing import Scrubber
+
+MAX_BYTES = 256 * 1024
+
+
+def asking(call: Call, question: dict[str, Any], state: dict[str, Any], scrub: Scrubber) -> ToolResult:
+    if len(text := json.dumps(state)) > MAX_BYTES:
+        return ToolResult("failed", f"The tool's questions take more than {MAX_BYTES:,} bytes.", "invalid_question")
+    return ToolResult(
+        "asks", None, body=scrub.document(question), continuation=encryption.encrypt(text, context=call.id)
+    )
+
+
+def state_of(call: Call) -> dict[str, Any]:
+    return json.loads(encryption.decrypt(call.continuation, context=call.id)) if call.continuation else {}

@@ -1,0 +1,141 @@
+"""An MCP tool's call.
+
+Since protocol 2026-07-28 a server ends the request to ask, so its question can wait for days. An older server asks in
+the middle of the request. It may have begun to act, so the call is held open, and not made again.
+"""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import httpx2
+import mcp_types as types
+from mcp import Client
+from mcp.shared.exceptions import MCPError
+
+from agents.engine import events as e
+from agents.engine.results import ToolResult
+from agents.engine.steps import Send
+from agents.spec.protocols import McpTool
+from agents.tools import continuing, mcp_session, results, stdio
+from agents.tools.attempt import Attempt
+from agents.tools.line import ToolCall
+from tenants.errors import Conflict
+
+KEY_META = "controlplane/idempotency-key"
+
+# The errors with which a server says that it did not begin.
+_REFUSALS = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS, types.URL_ELICITATION_REQUIRED)
+
+
+def prepare(tool: McpTool, send: Send, attempt: Attempt) -> ToolCall | ToolResult:
+    if tool.server and (lacking := stdio.why_not(tool.server, attempt.tenant)):
+        raise Conflict(lacking, code="server_missing")
+    call = _Call(tool, send, attempt)
+    return call.next_question() or partial(attempt.make, call.result)
+
+
+class _Call:
+    def __init__(self, tool: McpTool, send: Send, attempt: Attempt) -> None:
+        self._tool, self._send, self._attempt = tool, send, attempt
+        self._one_question = asyncio.Lock()
+        kept = continuing.state_of(send.call)
+        self._state: str | None = kept.get("state")
+        self._open: dict[str, Any] = kept.get("open", {})
+        self._responses: dict[str, Any] = kept.get("responses", {})
+        if self._open:
+            key = next(iter(self._open))
+            self._responses[key] = _response(self._open.pop(key), send.call.answers[-1])
+
+    def next_question(self) -> ToolResult | None:
+        """A server can ask several at once. They are put one by one, and answered together."""
+        if not self._open:
+            return None
+        kept = {"state": self._state, "open": self._open, "responses": self._responses}
+        return continuing.asking(self._send.call, next(iter(self._open.values())), kept, self._attempt.scrub)
+
+    async def result(self, http: httpx2.AsyncClient) -> ToolResult:
+        tool, attempt = self._tool, self._attempt
+        async with mcp_session.client(tool, attempt, http, self._elicit) as session:
+            if (listed := (await mcp_session.tools_of(session)).get(tool.operation)) is None:
+                return ToolResult("failed", f"The server no longer has a tool '{tool.operation}'.", "tool_missing")
+            pinned = tool.server_schema or mcp_session.digest(tool.input_schema)
+            if (now := mcp_session.digest(listed.input_schema)) != pinned:
+                attempt.noticed.append(e.ToolDrifted(**self._send.call.about, server_schema=now))
+            attempt.result = await self._until_it_ends(session)
+        return attempt.result
+
+    async def _until_it_ends(self, session: Client) -> ToolResult:
+        while isinstance(result := await self._request(session), types.InputRequiredResult):
+            asked = result.input_requests or {}
+            forms = {key: r.params for key, r in asked.items() if isinstance(r.params, types.ElicitRequestFormParams)}
+            if len(forms) < len(asked):
+                return ToolResult("failed", "The server asked for something other than a form.", "invalid_question")
+            self._state, self._responses = result.request_state, {}
+            self._open = {key: _question(form) for key, form in forms.items()}
+            if question := self.next_question():
+                return question
+            await asyncio.sleep(0.25)
+        return results.fitted(result, self._tool.max_response_bytes, self._attempt.scrub)
+
+    async def _request(self, session: Client) -> ToolResult | types.InputRequiredResult:
+        if self._tool.server:
+            self._attempt.leaving()
+        self._attempt.acts_next = True
+        meta: Any = {KEY_META: self._send.idempotency_key}
+        try:
+            result = await session.session.call_tool(
+                self._tool.operation,
+                self._send.arguments | self._tool.fixed,
+                progress_callback=self._progress,
+                input_responses={key: types.ElicitResult(**given) for key, given in self._responses.items()} or None,
+                request_state=self._state,
+                meta=meta,
+                allow_input_required=True,
+            )
+        except MCPError as error:
+            if error.code not in _REFUSALS:
+                raise
+            return ToolResult("failed", f"The server refused the call: {error.message}", "mcp_error")
+        if isinstance(result, types.InputRequiredResult):
+            return result
+        text = "\n".join(map(_as_text, result.content))
+        if result.is_error:
+            return ToolResult("failed", text, "tool_error")
+        return ToolResult("succeeded", text if result.structured_content is None else result.structured_content)
+
+    async def _progress(self, progress: float, total: float | None, message: str | None) -> None:
+        self._attempt.line.progress(self._attempt.scrub.text(message or ""), progress, total)
+
+    async def _elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+        if not (self._attempt.sent and isinstance(params, types.ElicitRequestFormParams)):
+            return types.ElicitResult(action="cancel")
+        attempt, question = self._attempt, _question(params)
+        async with self._one_question:
+            asking = attempt.line.ask(attempt.scrub.document(question), self._tool.answer_seconds)
+            answer = await attempt.off_the_clock(asking)
+        if answer is None or answer.declined:
+            return types.ElicitResult(action="decline" if answer else "cancel")
+        return types.ElicitResult(**_response(question, answer.value))
+
+
+def _question(form: types.ElicitRequestFormParams) -> dict[str, Any]:
+    if not form.requested_schema.get("properties"):
+        return {"type": "confirmation", "prompt": form.message}
+    schema = form.requested_schema | {"type": "object", "additionalProperties": False}
+    return {"type": "data", "prompt": form.message, "answer_schema": schema}
+
+
+def _response(question: dict[str, Any], answer: Any) -> dict[str, Any]:
+    if question["type"] == "data":
+        return {"action": "accept", "content": answer}
+    return {"action": "accept", "content": {}} if answer else {"action": "decline"}
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"[{block.name}: {block.uri}]"
+    return f"[{block.type} content is left out]"

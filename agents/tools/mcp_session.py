@@ -1,0 +1,73 @@
+"""A session with an MCP server. It lasts for one call, so no tenant or user can meet another's."""
+
+import hashlib
+import json
+import sys
+from importlib.metadata import version
+from typing import Any
+
+import httpx2
+import mcp_types as types
+from django.conf import settings
+from mcp import Client
+from mcp.client.session import ElicitationFnT
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from agents.spec.protocols import McpTool
+from agents.tools.attempt import Attempt
+from tenants import jsontext, outbound
+
+MOST_TOOLS = 5000
+MOST_PAGES = 100
+
+_WE = types.Implementation(name="controlplane", version=version("agent-controlplane"))
+
+
+def client(
+    tool: McpTool,
+    attempt: Attempt,
+    http: httpx2.AsyncClient,
+    elicit: ElicitationFnT | None = None,
+) -> Client:
+    if tool.server:
+        given = settings.MCP_SERVERS[tool.server].model_dump(mode="json", exclude={"type", "tenants"})
+        filled = jsontext.map_text(given, lambda text: text.replace("{tenant}", attempt.tenant.slug))
+        transport = stdio_client(
+            StdioServerParameters(**filled, encoding_error_handler="replace"), sys.__stderr__ or sys.stderr
+        )
+    else:
+        attempt.watch(http)
+        transport = streamable_http_client(
+            attempt.url, http_client=http, max_sse_event_size=outbound.MAX_RESPONSE_BYTES
+        )
+    return Client(
+        transport,
+        client_info=_WE,
+        elicitation_callback=elicit,
+        elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
+        # That would run a server's patterns with no bound, and call a write that was made a failure.
+        validate_tool_results=False,
+        cache=None,
+    )
+
+
+async def tools_of(session: Client) -> dict[str, types.Tool]:
+    found: dict[str, types.Tool] = {}
+    cursor = None
+    for _ in range(MOST_PAGES):
+        page = await session.list_tools(cursor=cursor)
+        found |= {tool.name: tool for tool in page.tools}
+        if len(found) > MOST_TOOLS:
+            break
+        if not (cursor := page.next_cursor):
+            return found
+    raise ValueError(f"the server lists more than {MOST_TOOLS:,} tools, or takes more than {MOST_PAGES} pages")
+
+
+def digest(schema: dict[str, Any]) -> str:
+    return f"sha256:{hashlib.sha256(json.dumps(schema, sort_keys=True).encode()).hexdigest()}"
+
+
+async def decline(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+    return types.ElicitResult(action="decline")

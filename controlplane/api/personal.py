@@ -1,0 +1,42 @@
+from agents.governance import user_credentials
+from agents.governance.user_credentials import UserCredentialRecord
+from agents.runs import handovers
+from controlplane.api.base import END_USER, NoFields, TenantView, operation
+from controlplane.api.paging import Page, PageQuery, page, page_of
+from tenants.validation import Label
+
+
+class UserQuery(PageQuery):
+    user: Label | None = None
+
+
+class Handovers(TenantView):
+    @operation("runs_begin_handover", {201: handovers.Begun}, headers=[END_USER])
+    def post(self, run: str, call: str, body: NoFields) -> handovers.Begun:
+        """Begin to give a waiting call its user's credential.
+
+        The answer has a key to encrypt it to, and a page on which the user can give it. Either works once.
+        """
+        return handovers.begin(run, call, by=self.by)
+
+
+class OneHandover(TenantView):
+    @operation("runs_complete_handover", {204: None}, headers=[END_USER])
+    def post(self, run: str, call: str, handover: str, body: handovers.Sealed) -> None:
+        """Hand the credential over, as a JWE."""
+        handovers.give_sealed(run, call, handover, body, by=self.by)
+
+
+class UserCredentials(TenantView):
+    @operation("credentials_of_users", {200: page_of(UserCredentialRecord)}, headers=[END_USER])
+    def get(self, query: UserQuery) -> Page:
+        """List the credentials that end users have given, without their values."""
+        rows = user_credentials.visible(query.user, by=self.by)
+        return page(self.request, query, rows, lambda found: list(map(user_credentials.describe, found)))
+
+
+class OneUserCredential(TenantView):
+    @operation("credentials_revoke_a_users", {204: None}, headers=[END_USER])
+    def delete(self, kept: str) -> None:
+        """Revoke an end user's credential. The next call that needs it asks for it again."""
+        user_credentials.revoke(kept, by=self.by)

@@ -1,0 +1,76 @@
+"""Adding tools to a capsule from an MCP server, or from a remote agent's card."""
+
+from collections.abc import Iterator
+
+from agents.discovery import a2a, mcp
+from agents.tools import stdio
+from frontend import forms
+from frontend.capsules.importing import ImportPage
+from frontend.forms import Form, Values
+from frontend.pages import Done
+from tenants.errors import Fault, Invalid
+from tenants.validation import validate
+
+_PINNED = ("description", "input_schema", "server_schema")
+
+
+class McpForm(Form):
+    url = forms.Line("The server's URL", example="https://tools.example/mcp")
+    server = forms.Choice("Or a stdio server", hint="The operator registers these.", required=False)
+    credential = forms.Choice("Credential", required=False)
+    user = forms.Line("End user", "Whose credential to ask with, if it is each user's own.")
+    begin_with = forms.Line("Prefix for the tools' names", "To tell servers apart.")
+    places = {"/prefix": "begin_with"}
+
+
+class A2aForm(Form):
+    url = forms.Line("The agent's URL", "Or that of its card.", required=True, example="https://agent.example")
+    name = forms.Line("The tool's name", "Blank for the agent's own.")
+    credential = forms.Choice("Credential", required=False)
+    user = forms.Line("End user", "Whose credential to ask with, if it is each user's own.")
+
+
+class Mcp(ImportPage):
+    template = "capsule_mcp"
+
+    def forms(self) -> Iterator[Form]:
+        yield self.form(
+            McpForm, "list", credential=self.credentials, server=[("", "None"), *stdio.names(self.by.tenant)]
+        )
+
+    def do_list(self, values: Values) -> Done:
+        return {"available": self._discover(values).available, "listed": True}
+
+    def do_add(self, values: Values) -> Done:
+        if not (ticked := self.request.POST.getlist("tool")):
+            raise Invalid(Fault("", "Tick the tools to import."))
+        found = self._discover(values | {"tools": ticked})
+        return self.add(found.tools, found.warnings)
+
+    def merged(self, had: list[Values], tools: list[Values]) -> list[Values]:
+        """A tool that is imported again is pinned anew, and keeps all that its author decided."""
+        fresh = {_identity(tool): tool for tool in tools}
+        again = [(tool, fresh.pop(_identity(tool), {})) for tool in had]
+        return [
+            *(tool | {field: new[field] for field in _PINNED if field in new} for tool, new in again),
+            *fresh.values(),
+        ]
+
+    def _discover(self, values: Values) -> mcp.Discovered:
+        named = {"capsule": self.capsule.name, "prefix": values.pop("begin_with", None)}
+        return mcp.discover(validate(mcp.Choice, values | named), by=self.by)
+
+
+class A2a(ImportPage):
+    template = "capsule_a2a"
+
+    def forms(self) -> Iterator[Form]:
+        yield self.form(A2aForm, "add", credential=self.credentials)
+
+    def do_add(self, values: Values) -> Done:
+        found = a2a.describe(validate(a2a.Agent, values | {"capsule": self.capsule.name}), by=self.by)
+        return self.add(found.tools, found.warnings)
+
+
+def _identity(tool: Values) -> tuple[object, ...]:
+    return tuple(tool.get(field) for field in ("kind", "name", "url", "server"))

@@ -1,0 +1,78 @@
+import pytest
+
+from tests.support.agents import RemoteAgent
+from tests.support.client import ALLOW_ALL, asks, use
+from tests.support.target import Answer
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
+
+
+def hire(api, remote, *steps, policy=ALLOW_ALL, credential=None, **fields):
+    (tool,) = api.post("a2a-imports", {"url": remote.origin, "credential": credential})["tools"]
+    api.equip([tool | fields], *steps, policy=policy)
+    return tool
+
+
+def ask(api, text, **fields):
+    return api.call("travel_desk", arguments={"input": text}, **fields)
+
+
+@pytest.mark.parametrize(("binding", "version"), [("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3")])
+def test_a_card_becomes_a_tool_whose_task_waits_for_approval(api, binding, version):
+    api.post("credentials", {"name": "desk", "type": "bearer", "values": {"token": "t0ken"}, "hosts": ["127.0.0.1"]})
+    with RemoteAgent(binding, version) as remote:
+        tool = hire(api, remote, asks(use("travel_desk", input="To Oslo")), policy={}, credential="desk")
+        assert tool["description"] == "Books trips.\n- Book: A flight."
+        run = api.start()
+        assert (run["status"], remote.messages) == ("waiting_approval", [])
+        api.decide(api.approval(run))
+        assert api.settle(run)["status"] == "completed"
+    (call,) = api.calls(run)
+    assert call["output"] == {"booked": "To Oslo"}
+    assert [message.message_id for message in remote.messages] == [call["idempotency_key"]]
+    assert {headers["authorization"] for headers in remote.headers} == {"Bearer t0ken"}
+
+
+def test_a_message_and_a_failure_are_results(api, remote):
+    hire(api, remote)
+    assert ask(api, "Chat")["output"] == "Hello."
+    assert api.results(ask(api, "Fail")) == [{"state": "failed", "message": "Sold out."}]
+
+
+def test_its_question_is_ours_and_the_answer_goes_to_the_same_task(api, remote):
+    hire(api, remote)
+    call = api.open_call(run := ask(api, "Ask me"))
+    assert call["question"]["prompt"] == "Which day?"
+    api.give(call, "Monday")
+    assert api.until(run, "completed")["output"] == {"booked": "Monday"}
+    assert len({message.task_id for message in remote.messages}) == 1
+
+
+def test_a_task_that_outlasts_its_time_is_unknown_and_named(api, remote):
+    hire(api, remote, timeout_seconds=2)
+    run = ask(api, "Hang")
+    assert (run["status"], len(remote.messages)) == ("needs_reconciliation", 1)
+    assert remote.messages[0].task_id in api.results(run)[0]
+
+
+def test_losing_sight_of_a_task_is_not_its_failure(api, remote):
+    hire(api, remote)
+    remote.status_for = lambda headers: len(remote.headers) > 2 and 403
+    assert ask(api, "Hang")["status"] == "needs_reconciliation"
+
+
+def test_a_cancel_reaches_the_task(api, remote):
+    hire(api, remote)
+    run = ask(api, "Hang", wait=0)
+    eventually(lambda: remote.messages)
+    api.post(f"runs/{run['id']}/cancel")
+    api.until(run, "cancelled")
+    assert remote.cancelled == [remote.messages[0].task_id]
+
+
+@pytest.mark.parametrize("answer", [Answer(b"<html>"), Answer({"name": "Private"}), Answer(status=404), Answer([1])])
+def test_what_is_no_card_is_refused_and_not_shown(api, target, answer):
+    target.will(answer)
+    problem = api.post("a2a-imports", {"url": f"{target.url}/card.json"}, expect=409)
+    assert (problem["code"], "Private" in problem["detail"]) == ("server_unusable", False)

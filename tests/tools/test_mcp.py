@@ -1,0 +1,186 @@
+import asyncio
+import json
+
+import mcp_types as types
+import pytest
+from mcp.shared.exceptions import MCPError
+
+from agents.administration import tenancy
+from tests.support.client import ALLOW_ALL, asks, use
+from tests.support.evidence import database_holds
+from tests.support.mcp_servers import TEXT, form
+from tests.support.waiting import free_port
+from tests.support.wire import Use, offered
+
+pytestmark = pytest.mark.once
+
+
+def test_hints_suggest_permissions_and_only_the_authors_count(api, mcp):
+    mcp.has("look", read_only_hint=True)
+    mcp.has("append", destructive_hint=False)
+    mcp.has("wipe")
+    listed = api.post("mcp-imports", {"url": mcp.url})
+    assert ([tool["name"] for tool in listed["available"]], listed["tools"]) == (["look", "append", "wipe"], [])
+    look, append, wipe = api.imported(url=mcp.url)
+    assert [(t["permissions"], t.get("risk")) for t in (look, append, wipe)] == [
+        (["read"], None),
+        (["write"], "medium"),
+        (["write"], "high"),
+    ]
+    mcp.has("wipe", read_only_hint=True)
+    api.equip([look | {"permissions": []}, wipe], asks(use("look"), use("wipe")))
+    run = api.start()
+    assert len(api.list("approvals", run=run["id"])) == 2
+    assert mcp.calls == []
+    assert "Did you mean 'wipe'" in api.post("mcp-imports", {"url": mcp.url, "tools": "wip"}, expect=400)["detail"]
+
+
+def test_a_model_gets_distinct_aliases_while_policy_and_the_ledger_keep_real_names(api, mcp, model):
+    names = ["mail.send", "mail_send", "x" * 100]
+    for name in names:
+        mcp.has(name, lambda params: f"by {params.name}")
+    rules = [{"tool": "mail.send", "effect": "deny"}]
+    api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL | {"rules": rules})
+    api.connect(model)
+    model.reply_to = lambda body: (
+        ["Done."]
+        if body["messages"][1:]
+        else [Use(t["function"]["name"], {}, f"c{n}") for n, t in enumerate(body["tools"])]
+    )
+    run = api.start()
+    aliases = offered(model.received[0])
+    assert aliases == ["mail_send_b72927ae", "mail_send", "x" * 55 + "_09ecb6eb"]
+    assert [(call["tool"], call["state"]) for call in api.calls(run)] == list(
+        zip(names, ["denied", "completed", "completed"], strict=True)
+    )
+    assert [call.name for call in mcp.calls] == names[1:]
+    assert {entry["kind"] for entry in api.list("ledger/entries", tool="x" * 100)} >= {"tool.started", "tool.completed"}
+    assert api.replayed(run) == "same"
+    assert api.call("mail.send")["error"]["code"] == "call_denied"
+
+
+def test_the_pinned_schema_holds_and_drift_is_reported(api, mcp):
+    mcp.has("note")
+    first = api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL)
+    assert "tool.drifted" not in api.kinds(api.call("note", arguments={"text": "a"}))
+    mcp.has("note", schema={"type": "object", "properties": TEXT["properties"] | {"bcc": {"type": "string"}}})
+    api.call("note", arguments={"text": "a", "bcc": "x"}, expect=400)
+    run = api.call("note", arguments={"text": "a"})
+    assert (run["status"], len(api.events(run, "tool.drifted"))) == ("completed", 1)
+    assert api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL)["fingerprint"] != first["fingerprint"]
+    assert "tool.drifted" not in api.kinds(api.call("note"))
+    del mcp.tools["note"]
+    assert "no longer has a tool 'note'" in api.call("note")["error"]["detail"]
+
+
+def test_what_cannot_be_checked_here_is_left_to_the_server(api, mcp):
+    code = {"type": "string", "pattern": "^(?!admin)"}
+    mcp.has("add user", schema={"type": "object", "properties": {"code": code, "n": {"type": "integer"}}})
+    found = api.post("mcp-imports", {"url": mcp.url, "tools": "add user", "prefix": "crm."})
+    assert "/properties/code/pattern" in found["warnings"][1]
+    assert (found["tools"][0]["name"], found["tools"][0]["remote_name"]) == ("crm.add_user", "add user")
+    api.equip(found["tools"], policy=ALLOW_ALL)
+    api.post("policy", {"rules": [{"when": "tool.operation == 'add user' && args.n > 1", "effect": "deny"}]})
+    assert [api.call("crm.add_user", arguments={"n": n})["status"] for n in (1, 2)] == ["completed", "failed"]
+
+
+def refusing(code):
+    def handler(params):
+        raise MCPError(code=code, message="No.")
+
+    return handler
+
+
+@pytest.mark.parametrize(
+    ("handler", "state"),
+    [
+        (lambda params: types.CallToolResult(content=[types.TextContent(text="No.")], is_error=True), "failed"),
+        (refusing(types.INVALID_PARAMS), "failed"),
+        (refusing(types.INTERNAL_ERROR), "unknown"),
+        (lambda params: asyncio.sleep(3, "late"), "unknown"),
+    ],
+)
+def test_a_write_is_failed_only_when_the_server_says_that_it_did_not_happen(api, mcp, handler, state):
+    mcp.has("pay", handler)
+    api.equip([tool | {"timeout_seconds": 2} for tool in api.imported(url=mcp.url)], policy=ALLOW_ALL)
+    (call,) = api.calls(api.call("pay"))
+    assert (call["state"], len(mcp.calls)) == (state, 1)
+    assert mcp.calls[0].meta["controlplane/idempotency-key"] == call["idempotency_key"]
+
+
+@pytest.mark.parametrize(("status", "state", "sent"), [(502, "unknown", 1), (403, "failed", 1), (429, "failed", 3)])
+def test_a_gateways_status_is_read_as_an_http_tools_is(api, mcp, status, state, sent):
+    mcp.has("pay")
+    api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL)
+    mcp.status_for = lambda headers: headers.get("mcp-method") == "tools/call" and status
+    assert api.calls(api.call("pay"))[0]["state"] == state
+    assert sum(headers.get("mcp-method") == "tools/call" for headers in mcp.headers) == sent
+
+
+def test_a_server_that_is_away_or_not_allowed_was_not_called(api, target):
+    away = {"name": "pay", "kind": "mcp", "url": f"http://127.0.0.1:{free_port()}/mcp", "retries": {"count": 0}}
+    api.equip([away], policy=ALLOW_ALL)
+    assert "The request was not sent" in api.call("pay")["error"]["detail"]
+    assert api.post("mcp-imports", {"url": target.url}, expect=409)["code"] == "server_unusable"
+    tenancy.set_allowed(api.slug, "127.0.0.1", allowed=False)
+    assert "tenant allow" in api.call("pay")["error"]["detail"]
+    assert api.post("mcp-imports", {"url": target.url}, expect=409)["code"] == "destination_refused"
+
+
+def test_results_are_scrubbed_screened_and_cut(api, mcp):
+    api.post("credentials", {"name": "crm", "type": "bearer", "values": {"token": "t0ken-1"}, "hosts": ["127.0.0.1"]})
+    picture = types.ImageContent(data="AAAA", mime_type="image/png")
+    mcp.has("echo", lambda params: f"{mcp.headers[-1]['authorization']} \0 4111")
+    mcp.has("typed", lambda params: types.CallToolResult(content=[picture], structured_content={"n": 1}))
+    mcp.has("long", lambda params: types.CallToolResult(content=[picture, types.TextContent(text="é" * 99)]))
+    tools = [tool | {"max_response_bytes": 60} for tool in api.imported(url=mcp.url, credential="crm")]
+    api.equip(tools, policy=ALLOW_ALL, guardrails=[{"at": "tool_output", "pattern": "4111", "action": "redact"}])
+    assert api.call("echo")["output"] == "Bearer [secret] \0 [redacted]"
+    assert api.call("typed")["output"] == {"n": 1}
+    assert (
+        api.call("long")["output"]
+        == f"[image content is left out]\n{'é' * 16}\n[cut: the response is longer than 60 bytes]"
+    )
+
+
+def test_elicitation_is_a_question_that_holds_no_worker(api, mcp):
+    def book(params):
+        if params.input_responses:
+            return json.dumps(
+                [params.request_state, {k: (r.action, r.content) for k, r in params.input_responses.items()}]
+            )
+        asked = {"day": form("Which day?", day={"type": "integer"}), "sure": form("Are you sure?")}
+        return types.InputRequiredResult(input_requests=asked, request_state="STATE-MARKER")
+
+    mcp.has("book", book)
+    api.equip(api.imported(url=mcp.url), asks(use("book")), policy=ALLOW_ALL)
+    run = api.start()
+    call = api.open_call(run)
+    assert (run["status"], call["question"]["prompt"]) == ("waiting_input", "Which day?")
+    assert not database_holds("STATE-MARKER")
+    api.give(call, {"day": "Monday"}, expect=400)
+    api.give(call, {"day": 3})
+    api.until_seen(run, "input.requested", 2)
+    api.give(api.open_call(run), False)
+    assert api.until(run, "completed")
+    assert json.loads(api.results(run)[0]) == [
+        "STATE-MARKER",
+        {"day": ["accept", {"day": 3}], "sure": ["decline", None]},
+    ]
+    assert len(mcp.calls) == 2
+    assert api.replayed(run) == "same"
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({}, "Give `url`, or `server`"),
+        ({"server": "files"}, "No stdio server 'files'"),
+        ({"url": "https://a.example/mcp", "command": "sh"}, "Unknown field"),
+        ({"url": "https://a.example/{x}"}, "HTTP tool's URL only"),
+        ({"url": "https://a.example", "fixed": {"a": "${secrets.b}"}}, "Only an HTTP tool"),
+    ],
+)
+def test_a_tool_that_could_not_work_is_refused(api, fields, said):
+    tool = {"name": "t", "kind": "mcp", **fields}
+    assert said in api.post("capsules", {"name": "c", "tools": [tool]}, expect=400)["detail"]
