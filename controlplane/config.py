@@ -78,6 +78,7 @@ class Config(BaseSettings):
     lease_seconds: float = Field(30, ge=1, le=3600)
     egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []
     ca_bundle: FilePath | None = None
+    sandbox: bool = True
     mcp_servers: FilePath | None = None
     smtp_url: Annotated[AnyUrl, UrlConstraints(allowed_schemes=list(SMTP_PORTS), host_required=True)] | None = None
     email_from: str | None = Field(None, pattern=r"^[^\r\n]+@[^\r\n]+$")

@@ -10,9 +10,12 @@ import uvicorn
 from celery.signals import setup_logging
 from celery.worker import state as worker_state
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 
 from agents import scheduler
+from agents.plugins import installed
 from agents.runner import leases
+from agents.runs import plugging
 from agents.wakeups import wake_worker
 from controlplane.asgi import application
 from controlplane.celery import app
@@ -29,7 +32,7 @@ def web_server() -> uvicorn.Server:
 
 
 def serve(listener: socket.socket) -> None:
-    with embedded_background() if settings.EMBEDDED else nullcontext():
+    with _with_plugins(), embedded_background() if settings.EMBEDDED else nullcontext():
         # Uvicorn raises the signal again when it has stopped, which must not cut the draining short.
         _on_stop_signal(lambda *_: None)
         web_server().run([listener])
@@ -62,13 +65,25 @@ def embedded_background() -> Iterator[None]:
 def run_worker(concurrency: int) -> None:
     # With a receiver connected, Celery leaves logging as Django configured it.
     setup_logging.connect(lambda **_: None, weak=False)
-    app.Worker(concurrency=concurrency, quiet=True, without_heartbeat=True, without_mingle=True).start()
+    with _with_plugins():
+        app.Worker(concurrency=concurrency, quiet=True, without_heartbeat=True, without_mingle=True).start()
 
 
 def run_scheduler() -> None:
     stop = threading.Event()
     _on_stop_signal(lambda *_: stop.set())
-    scheduler.run(stop)
+    with _with_plugins():
+        scheduler.run(stop)
+
+
+@contextmanager
+def _with_plugins() -> Iterator[None]:
+    try:
+        with installed.set_up():
+            yield
+            plugging.finish()
+    except installed.Broken as error:
+        raise ImproperlyConfigured(str(error)) from error
 
 
 def _on_stop_signal(handler: "signal._HANDLER") -> None:

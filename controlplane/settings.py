@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import dj_database_url
 
+from agents.plugins import packages
 from controlplane import config
 from tenants.encryption import derive_key
 
@@ -23,6 +24,7 @@ CHECKPOINT_SECONDS = _config.checkpoint_seconds
 CONCURRENCY = _config.concurrency
 EGRESS_ALLOW = _config.egress_allow
 CA_BUNDLE = str(_config.ca_bundle) if _config.ca_bundle else None
+SANDBOX = _config.sandbox
 MCP_SERVERS = config.stdio_servers(_config.mcp_servers)
 
 _secret = config.prepare_data_dir(DATA_DIR, _config.secret_key) if EMBEDDED else str(_config.secret_key)
@@ -93,6 +95,7 @@ INSTALLED_APPS = [
     "guardian",
     "lucide",
     "rest_framework",
+    *packages.django_apps(),
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -25,6 +25,7 @@ def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
         "trial": _about_run,
         **dict.fromkeys(("instructions", "scope", "history", "output"), _about_prompt),
         "model": _about_model,
+        "hook": _about_hook,
         "approval": _about_approval,
     }
     return [
@@ -104,6 +105,10 @@ def _about_model(event: EventRecord, _: str | None) -> Item:
         case "model.responded":
             text = "".join(part["text"] for part in data.get("parts", ()) if part["type"] == "text")
             return Item(event, "The model replied", prose=text)
+        case "model.lent":
+            return Item(event, f"The plugin {data['plugin']} asks the model", "quiet", data.get("prompt"))
+        case "model.returned":
+            return Item(event, "The model answered the plugin", "bad" if "code" in data else "quiet", data.get("text"))
         case "model.failed":
             return Item(event, "The model call failed", "bad", data.get("detail"))
     return Item(event, _plain(event), "quiet")
@@ -136,6 +141,16 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
         case "child.ended":
             tone = "good" if data["status"] == "completed" else "bad"
             return Item(event, f"{data.get('run', 'A subagent')} ended as {data['status']}", tone, data.get("detail"))
+        case "tool.hosted":
+            return Item(event, f"The provider's own call of {tool}", code=data.get("arguments"))
+        case "tool.offer_judged":
+            allowed = data["effect"] == "allow"
+            return Item(
+                event,
+                f"{tool} is {'offered' if allowed else 'withheld'}",
+                "quiet" if allowed else "warn",
+                data.get("reason"),
+            )
         case "tool.drifted":
             return Item(event, f"The server has changed the schema of {tool}", "warn", "The pinned schema holds.")
         case "tool.started":
@@ -149,6 +164,29 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
     verb = event.kind.partition(".")[2].replace("_", " ")
     tone = {"completed": "good", "postponed": "warn", "cancelled": "quiet", "mocked": "quiet"}.get(verb, "bad")
     return Item(event, f"{tool} {verb}", tone, code=data.get("output"))
+
+
+def _about_hook(event: EventRecord, _: str | None) -> Item:
+    data = event.data
+    who, stage = (
+        data.get("hook") or ", ".join(data.get("hooks", ())) or "A plugin",
+        data.get("stage", "").replace("_", " "),
+    )
+    match event.kind:
+        case "hook.prompted":
+            texts = [*data.get("system", ()), *data.get("for_user", ()), *data.get("replaced", {}).values()]
+            return Item(
+                event, f"{who} changed the model request", "", "\n\n".join(t for t in texts if isinstance(t, str))
+            )
+        case "hook.rewrote":
+            return Item(event, f"{who} changed the {stage}", "", code=data.get("output"))
+        case "hook.judged":
+            return Item(event, f"{who} says: {data['effect']}", "warn", data.get("reason"))
+        case "hook.stopped":
+            return Item(event, f"{who} stopped the {stage}", "bad", data.get("reason"))
+        case "hook.failed":
+            return Item(event, f"The observer {who} failed", "warn", data.get("reason"))
+    return Item(event, f"Hooks on the {stage} {event.kind.partition('.')[2]}", "quiet")
 
 
 def _about_approval(event: EventRecord, sentence: str | None) -> Item:

@@ -19,6 +19,8 @@ _ASIDES = {
     "model.failed": "The model call failed.",
     "guardrail.triggered": "A guardrail acted.",
     "tool.drifted": "The server has changed this tool's schema. The pinned one holds until it is imported again.",
+    "hook.stopped": "A plugin acted.",
+    "hook.failed": "A plugin's observer failed.",
     "output.rejected": "The reply was sent back.",
 }
 
@@ -82,9 +84,15 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
         yield Turn(id, "aside", f"The model is now shown less: {count} {what}.", data.get("summary", ""))
     elif event.kind == "scope.switched" and (data["active"] or data.get("errors")):
         yield Turn(id, "aside", f"Scopes on: {', '.join(data['active']) or 'none'}.", " ".join(data.get("errors", ())))
-    elif event.kind == "tool.requested" and (call := calls.get(data["call"])):
+    elif event.kind in ("tool.requested", "tool.hosted") and (call := calls.get(data["call"])):
         tool = spec.tool(call.tool)
         yield Turn(id, "call", call=call, undoable=bool(tool and tool.rollback and call.state == "completed"))
+    elif event.kind == "tool.offer_judged" and data["effect"] == "deny":
+        yield Turn(id, "aside", f"{data['tool']} is not offered to the model. {data.get('reason', '')}")
+    elif event.kind == "hook.rewrote" and "output" in data:
+        yield Turn(
+            id, "aside", "A plugin changed what the model is told of the call.", jsontext.as_text(data["output"])
+        )
     elif event.kind in _ASIDES:
         yield Turn(id, "aside", f"{_ASIDES[event.kind]} {data.get('detail') or data.get('reason') or ''}")
 

@@ -46,6 +46,8 @@ class Tenant(models.Model):
     id = models.CharField(primary_key=True, max_length=ID_LENGTH)
     slug = models.CharField(max_length=64, unique=True)
     egress_allow = models.JSONField(default=list)
+    # The names of those that the operator has enabled for it.
+    plugins = models.JSONField(default=list)
     suspended_at = models.DateTimeField(null=True)
     retention_days = models.FloatField(null=True)
     # Replaced by every administrative act, so what was read under one value holds for as long as it does.

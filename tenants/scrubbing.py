@@ -16,10 +16,14 @@ class Scrubber:
     """Masks each secret as it was sent, and as servers commonly echo it: escaped or in base64."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms = sorted({form for secret in secrets if secret for form in _forms(secret)}, key=len, reverse=True)
+        self._secrets = list(secrets)
+        forms = sorted({form for secret in self._secrets if secret for form in _forms(secret)}, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, forms))) if forms else None
         self._forms = forms
         self.longest = len(forms[0].encode()) if forms else 0
+
+    def with_also(self, secrets: Iterable[str]) -> "Scrubber":
+        return Scrubber([*self._secrets, *secrets])
 
     def text(self, text: str) -> str:
         text = jsontext.mend(text)

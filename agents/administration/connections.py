@@ -11,6 +11,7 @@ from agents.engine.events import Message
 from agents.engine.prompt import Prompt
 from agents.engine.results import ModelError
 from agents.engine.state import State
+from agents.plugins import installed
 from agents.providers import calling, capabilities, catalogue, scripted
 from agents.providers.catalogue import Provider
 from agents.providers.endpoints import Endpoint
@@ -140,7 +141,13 @@ def _faults(request: NewConnection, current: Connection) -> Iterator[Fault]:
         yield Fault("/script", "Only the provider `scripted` takes a script.")
     if missing := catalogue.missing_sdk(request.provider):
         yield Fault("/provider", missing)
-    if bool(request.region) != (request.provider in catalogue.REGIONAL):
+    if bool(request.plugin) != (request.provider == "plugin"):
+        yield Fault("/plugin", "The provider `plugin` needs the name of one, and no other provider takes it.")
+    elif request.plugin and (missing := installed.lacking_part("provider", request.plugin, current.tenant.plugins)):
+        yield Fault("/plugin", missing)
+    elif request.plugin and not (request.base_url or request.api_key or request.region or current.secret_id):
+        return
+    elif bool(request.region) != (request.provider in catalogue.REGIONAL):
         yield Fault("/region", f"{' and '.join(catalogue.REGIONAL)} need a region, and no other provider takes one.")
     elif not request.address:
         yield Fault("/base_url", "This provider needs a base URL, such as https://llm.example.com/v1.")

@@ -12,11 +12,12 @@ from pydantic import AfterValidator
 from agents import live
 from agents.administration import channels, keys, members
 from agents.models import Run
+from agents.plugins import installed
 from ledger.writing import administering, record
 from tenants import principals, signin
 from tenants.database import database_now
 from tenants.destinations import Destination
-from tenants.errors import Conflict, Fault, Forbidden, Invalid
+from tenants.errors import Conflict, Fault, Forbidden, Invalid, NotFound, suggestion
 from tenants.ids import new_id
 from tenants.models import Tenant, User
 from tenants.principals import OPERATOR, Principal
@@ -122,3 +123,16 @@ def reset_second_factor(email: str) -> None:
         with tenant_scope(member.tenant_id), administering():
             record("member.second_factor_reset", member.id, by=principals.operator(slug), user=user.id)
             live.rights_changed()
+
+
+def set_enabled(slug: str, plugin: str, *, enabled: bool) -> list[str]:
+    """Let one tenant use a plugin, or stop it. Returns all that it has."""
+    if enabled and plugin not in (known := installed.everything()):
+        raise NotFound(f"No plugin '{plugin}' is installed.{suggestion(plugin, known)}")
+    by = principals.operator(slug)
+    with tenant_scope(by.tenant.id), administering() as tenant:
+        if (plugin in tenant.plugins) != enabled:
+            tenant.plugins = sorted({*tenant.plugins} ^ {plugin})
+            tenant.save(update_fields=["plugins"])
+            record("plugin.enabled" if enabled else "plugin.disabled", tenant.id, by=by, plugin=plugin)
+        return list(tenant.plugins)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from agents import inforce
 from agents.capsules import tool_checks
 from agents.capsules.tool_checks import condition_faults, unknown_tools
-from agents.engine import guardrails, patterns, schemas, scopes, templates
+from agents.engine import conditions, guardrails, patterns, policy, schemas, scopes, templates
 from agents.providers import prices
 from agents.spec.abilities import BROUGHT
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.hosted import HostedTool
 from agents.spec.models import FREE_TOOL_CHOICES, Candidate
 from agents.spec.policy import Guardrail
 from agents.spec.protocols import McpTool
@@ -24,6 +25,8 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
         yield from under(place, tool_checks.faults(tool, spec))
         if isinstance(tool, McpTool) and tool.server and (lacking := stdio.why_not(tool.server, tenant)):
             yield Fault(f"{place}/server", lacking)
+        if isinstance(tool, HostedTool):
+            yield from (Fault(place, detail) for detail in _hosting_faults(tool, spec, tenant))
     for index, scope in enumerate(spec.scopes):
         yield from condition_faults(scope.when, f"/scopes/{index}/when", scopes.VARIABLES)
     for index, rule in enumerate(spec.policy.rules):
@@ -66,6 +69,25 @@ def guardrail_faults(given: Sequence[Guardrail]) -> Iterator[Fault]:
                 raise ValueError("the pattern matches empty text, so it is found everywhere")
         except ValueError as error:
             yield Fault(f"/guardrails/{index}/pattern", f"This cannot be used: {error}.")
+
+
+def _hosting_faults(tool: HostedTool, spec: CapsuleSpec, tenant: Tenant) -> Iterator[str]:
+    if tool.type != "mcp" and sum(other.type == tool.type for other in spec.hosted) > 1:
+        yield f"A capsule can have one hosted {tool.type} tool."
+    own = [rule for rule in spec.policy.rules if rule.covers(spec.name, tool)]
+    above = inforce.of(tenant).policy
+    # Where a condition decides, a run is not offered the tool unless it comes out allowed.
+    certain = [rule for rule in (*own, *above.rules) if rule.covers(spec.name, tool) and not rule.when]
+    reviewed = tool.requires_approval or any(rule.effect == "review" for rule in certain)
+    reviewed |= any(rule.effect == "review" and tool.name in rule.tool for rule in own)
+    by_mode = policy.mode_opinion(spec.policy.mode, tool)
+    allowed = spec.policy.mode == "supervised" and any(rule.effect == "allow" for rule in own)
+    if reviewed or (by_mode.effect == "review" and not allowed):
+        why = "A rule reviews it." if reviewed else f"{by_mode.reason} A rule can allow it, in mode supervised."
+        other = " To have its calls approved, use `kind: mcp`." * (tool.type == "mcp")
+        yield f"{tool.name} runs inside the model call, which cannot pause for approval. {why}{other}"
+    if any(tool.name in rule.tool and conditions.fields_read(rule.when or "", "args") for rule in own):
+        yield f"{tool.name} is judged before it is offered, so a rule on it cannot read `args`."
 
 
 def _clashes(spec: CapsuleSpec) -> Iterator[Fault]:

@@ -1,8 +1,15 @@
-"""Tying a capsule to the versions of those that it delegates to, so that its fingerprint covers theirs."""
+"""Writing into a capsule what it depends on, so that its fingerprint covers that too: the versions that it delegates
+to, its plugins' tools, and its environment's manifest.
+"""
 
 from agents.capsules import rights, versions
+from agents.plugins import installed
+from agents.plugins import pinning as plugins
+from agents.plugins.values import Stop
+from agents.sandbox import workspaces
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.delegates import MAX_DEPTH, AgentTool, Pin
+from agents.spec.environments import EnvironmentUse
 from agents.spec.tools import Tool
 from tenants.errors import Fault, Problem
 from tenants.principals import Principal
@@ -17,21 +24,30 @@ def faults(spec: CapsuleSpec, *, by: Principal) -> list[Fault]:
                 _pin(name, tool, spec, by)
             except Problem as problem:
                 found.append(Fault(f"{place}/capsule" if tool.capsule else f"{place}/group/{index}", problem.detail))
-    return found
+    try:
+        _environment(spec, by)
+    except Stop as why:
+        found.append(Fault("/environment", str(why)))
+    return [*found, *plugins.faults(spec, installed.among(by.tenant.plugins))]
 
 
 def pinned(spec: CapsuleSpec, *, by: Principal) -> CapsuleSpec:
-    def with_pins(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
-        return tuple(
-            tool.model_copy(update={"pinned": tuple(_pin(name, tool, spec, by) for name in tool.members)})
-            if isinstance(tool, AgentTool)
-            else tool
-            for tool in tools
-        )
+    """Of one with no faults."""
 
-    scopes = tuple(scope.model_copy(update={"tools": with_pins(scope.tools)}) for scope in spec.scopes)
-    fields = {name: getattr(spec, name) for name in CapsuleSpec.model_fields}
-    return CapsuleSpec(**fields | {"tools": with_pins(spec.tools), "scopes": scopes})
+    def with_pins(tool: Tool) -> Tool:
+        if not isinstance(tool, AgentTool):
+            return tool
+        return tool.model_copy(update={"pinned": tuple(_pin(name, tool, spec, by) for name in tool.members)})
+
+    spec = spec.with_each_tool(with_pins).changed(environment=_environment(spec, by))
+    return plugins.pinned(spec, installed.among(by.tenant.plugins))
+
+
+def _environment(spec: CapsuleSpec, by: Principal) -> EnvironmentUse | None:
+    if not spec.has("environment"):
+        return None
+    use = spec.environment or EnvironmentUse()
+    return use.model_copy(update={"manifest": workspaces.named(use.name, by.tenant).manifest()})
 
 
 def _pin(name: str, tool: AgentTool, spec: CapsuleSpec, by: Principal) -> Pin:

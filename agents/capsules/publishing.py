@@ -27,13 +27,12 @@ class Publication:
 
 def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Principal) -> Publication:
     rights.require_anywhere(by, Permission.PUBLISH)
-    spec, source = reading.read(
-        CapsuleSpec, raw, is_json, lambda read: [*checks.faults(read, by.tenant), *pinning.faults(read, by=by)]
-    )
+    written, source = reading.read(CapsuleSpec, raw, is_json, lambda read: _faults(read, by))
+    spec = pinning.pinned(written, by=by)
     found = [
         source.locate(warning) for warning in (*warnings.of_capsule(spec, by.tenant), *warnings.of_source(source.data))
     ]
-    document = pinning.pinned(spec, by=by).document()
+    document = spec.document()
     with administering():
         capsule = _publishable(spec.name, by)
         if capsule.active and capsule.active.fingerprint == fingerprint(document):
@@ -64,6 +63,10 @@ def activate(name: str, number: int, *, by: Principal) -> None:
             raise Conflict(obstacle, code="suite_not_passed")
         if capsule.active_id != version.id:
             _activate(capsule, version, by)
+
+
+def _faults(spec: CapsuleSpec, by: Principal) -> list[Fault]:
+    return pinning.faults(spec, by=by) or list(checks.faults(pinning.pinned(spec, by=by), by.tenant))
 
 
 def _publishable(name: str, by: Principal) -> Capsule:

@@ -70,6 +70,8 @@ def _rollback_faults(tool: Tool, spec: CapsuleSpec) -> Iterator[Fault]:
         return
     yield from unknown_tools([tool.rollback.tool], spec, "/rollback/tool")
     undoing = spec.tool(tool.rollback.tool)
+    if undoing and undoing.kind == "hosted":
+        yield Fault("/rollback/tool", "A hosted tool runs only inside a model call.")
     for name, source in tool.rollback.arguments.items():
         place = pointer(("rollback", "arguments", name))
         yield from condition_faults(source, place, arguments.ROLLBACK_VARIABLES)

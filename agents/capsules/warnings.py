@@ -9,6 +9,7 @@ from agents.capsules.checks import models_of
 from agents.capsules.tool_checks import is_open, may_take
 from agents.engine import conditions, policy, schemas, templates
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.hosted import HostedTool
 from agents.spec.policy import Rule, TenantPolicy, matches
 from agents.spec.tools import CREDENTIAL, RemoteTool, Tool
 from approvals.quorum import Audience
@@ -32,6 +33,8 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
         found += (
             _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind not in ("builtin", "agent") else ()
         )
+        if isinstance(tool, HostedTool) and tool.secret:
+            found += _about_secrets([tool.secret], str(tool.url), spec.name, secrets)
         yield from (Fault(place, detail) for detail in (*found, *_strangers(tool.restricted_to)))
     if mem0 := spec.memory and spec.memory.mem0:
         yield from (Fault("/memory/mem0", why) for why in _about_secrets([mem0.secret], mem0.url, spec.name, secrets))

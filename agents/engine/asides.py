@@ -18,7 +18,12 @@ FINDINGS: tuple[e.Reconciliation, ...] = ("succeeded", "not_executed", "failed")
 
 
 def begin(purpose: Purpose, call: Call, state: State, context: Context) -> Step:
-    tool = _tool_of(call, context).aside(purpose)
+    own, intent = context.tool(call), e.AsideStarted(**call.about, purpose=purpose)
+    # Under the call's own key, a target would answer the real call with this request's result.
+    key = f"{call.id}-{state.seq}"
+    if not isinstance(own, HttpTool):
+        return Send(intent, own.timeout_seconds, call, own, call.arguments, key, True)
+    tool = own.aside(purpose)
     values = {
         name: value for name, value in call.arguments.items() if purpose == "dry_run" or name in tool.path_arguments
     }
@@ -28,9 +33,7 @@ def begin(purpose: Purpose, call: Call, state: State, context: Context) -> Step:
     if why_not := objection or "; ".join(map(str, arguments.request_faults(tool, values))):
         skipped = e.AsideFinished(**call.about, purpose=purpose, output=f"It was not sent. {why_not}")
         return Record([skipped, _hold(call)] if purpose == "probe" else [skipped])
-    # Under the call's own key, a target would answer the real call with this request's result.
-    key = f"{call.id}-{state.seq}"
-    return Send(e.AsideStarted(**call.about, purpose=purpose), tool.timeout_seconds, call, tool, values, key, True)
+    return Send(intent, tool.timeout_seconds, call, tool, values, key, True)
 
 
 def finish(
@@ -41,8 +44,8 @@ def finish(
     if result is None or (call.edit_seq or 0) > intent.seq:
         return [e.AsideDiscarded(**fields)]
     fields |= {"status": result.status, "output": result.output}
-    tool = _tool_of(call, context)
-    if intent.event.purpose == "dry_run" or tool.probe is None:
+    tool = context.tool(call)
+    if intent.event.purpose == "dry_run" or not (isinstance(tool, HttpTool) and tool.probe):
         return [e.AsideFinished(**fields)]
     if result.meaning in ("retry", "unknown"):
         delay = tool.retries.delay_ms((call.probes or 0) + 1, result.retry_after)
@@ -52,12 +55,6 @@ def finish(
         wait = max(quiet - context.now, timedelta()) // timedelta(milliseconds=1)
         return [e.AsideFinished(**fields, retry_in_ms=wait + 1)]
     return [e.AsideFinished(**fields), *(_settle(finding, result, call, context) if finding else [_hold(call)])]
-
-
-def _tool_of(call: Call, context: Context) -> HttpTool:
-    tool = context.tool(call)
-    assert isinstance(tool, HttpTool), "no other kind has a dry run or a probe"
-    return tool
 
 
 def _too_late_to_land(call: Call, probe: Probe) -> datetime:

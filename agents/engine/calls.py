@@ -51,6 +51,11 @@ class Call:
     edit: e.ToolEdited | None = None
     edit_seq: int | None = None
     blocked: e.GuardrailTriggered | None = None
+    hooked: frozenset[e.HookStage] = frozenset()
+    """The stages whose hooks have had their say."""
+    opinions: tuple[e.HookJudged, ...] = ()
+    stopped: e.HookStopped | None = None
+    rewritten: e.HookRewrote | None = None
     verdict: e.ToolJudged | None = None
     verdict_seq: int | None = None
     dry_run_seq: int | None = None
@@ -99,6 +104,17 @@ class Call:
         return self.edit.arguments if self.edit else self.request.arguments or {}
 
     @property
+    def is_hosted(self) -> bool:
+        return isinstance(self.request, e.HostedUsed)
+
+    @property
+    def output(self) -> Any:
+        """Its outcome's, as hooks have left it."""
+        if self.stopped and self.stopped.stage in ("result", "error"):
+            return f"The call {self.state}, and its result is withheld. {self.stopped.reason}"
+        return self.rewritten.output if self.rewritten else self.outcome.output if self.outcome else None
+
+    @property
     def asks_live(self) -> bool:
         return bool(self.waiting and self.waiting.live)
 
@@ -113,12 +129,13 @@ class Call:
     @property
     def result(self) -> Any:
         """What the model is told."""
-        output = self.outcome.output if self.outcome else None
+        output = self.output
         if self.state == CallState.UNKNOWN:
             output = {"note": "Nobody knows the outcome: this call may have run.", "detail": output}
         if self.edit is None:
             return output
-        return {"note": "An approver changed the arguments.", "arguments": self.edit.arguments, "result": output}
+        who = "A plugin" if self.edit.hooks else "An approver"
+        return {"note": f"{who} changed the arguments.", "arguments": self.edit.arguments, "result": output}
 
 
 def key_of(call_id: str, answers: int, tool: Tool | None) -> str:
@@ -133,7 +150,18 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
         case e.GuardrailTriggered(stage="tool_input", action="block"):
             return replace(call, blocked=event)
         case e.ToolEdited():
-            return replace(call, edit=event, edit_seq=entry.seq, verdict=None, review=None, dry_run_seq=None)
+            edited = replace(call, edit=event, edit_seq=entry.seq, verdict=None, review=None, dry_run_seq=None)
+            return edited if event.hooks else replace(edited, hooked=call.hooked - {"call"})
+        case e.HooksFinished(discarded=None):
+            return replace(
+                call, hooked=call.hooked | {event.stage}, opinions=() if event.stage == "call" else call.opinions
+            )
+        case e.HookJudged():
+            return replace(call, opinions=(*call.opinions, event))
+        case e.HookStopped():
+            return replace(call, stopped=event, hooked=call.hooked | {event.stage})
+        case e.HookRewrote():
+            return replace(call, rewritten=event)
         case e.ToolJudged():
             return replace(call, verdict=event, verdict_seq=entry.seq, review=None)
         case e.ApprovalRequested():
@@ -218,7 +246,7 @@ def _after_outcome(call: Call, event: e.ToolOutcome) -> Call:
                 # A lost worker is no fault of the tool's; the bound on recoveries covers it.
                 failures=call.failures + (not lost),
                 may_have_run=True,
-                sendable_until=call.intent.deadline if lost and call.intent else call.sendable_until,
+                sendable_until=call.intent.deadline if lost and call.intent else event.deadline or call.sendable_until,
                 probes=0 if event.probe else None,
             )
     return replace(call, state=CallState.FAILED)

@@ -38,27 +38,46 @@ def evolve(state: State, entry: e.Recorded) -> State:
             return replace(state, cancel_requested=True)
         case e.RunEnded():
             return replace(state, end=entry, retry_at=None, paused_by=None)
-        case e.GuardrailTriggered(action="block", stage="input" | "output"):
+        case e.GuardrailTriggered(action="block", stage="input" | "output") | e.HookStopped(call=None):
             return replace(state, blocked=event)
         case e.InstructionsRendered():
             return replace(state, instructions=event.text)
         case e.ScopeBrought():
             return replace(state, brought=event)
         case e.ScopeSwitched():
-            return replace(state, scopes=event)
+            return replace(state, scopes=event, shaped=None)
         case e.OutputRejected():
             return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], rejection=event.detail)))
         case e.HistoryAttached():
             return replace(state, cursor=event.cursor)
         case e.CompactionStarted():
-            return replace(state, summing_up=event.first, model_failure=None, model_failures=())
+            return replace(state, summing_up=event.first, shaped=None, model_failure=None, model_failures=())
         case e.HistoryCompacted():
             return _compacted(state, event, entry.seq)
         case e.ModelRequested() | e.ModelResponded() | e.ModelFailed() | e.ModelInterrupted():
             return _after_model_event(state, entry)
-        case e.CallEvent() | e.GuardrailTriggered() if event.call:
+        case e.ModelReturned():
+            return replace(state, usage=state.usage.spending(event))
+        case e.OfferJudged():
+            return replace(state, offers=(*(offer for offer in state.offers if offer.tool != event.tool), event))
+        case e.HooksStarted():
+            return replace(state, intents=(*state.intents, entry))
+        case e.HooksFinished():
+            return _after_hooks(state, event, entry)
+        case e.PromptShaped():
+            return replace(state, shaped=event)
+        case e.HostedUsed() if event.step > len(state.turns):
+            return _after_call_event(replace(state, turns=(*state.turns, Turn()), shaped=None), event.call, entry)
+        case e.CallEvent() | e.GuardrailTriggered() | e.HookJudged() | e.HookStopped() | e.HookRewrote() if event.call:
             return _after_call_event(state, event.call, entry)
     return state
+
+
+def _after_hooks(state: State, event: e.HooksFinished, entry: e.Recorded) -> State:
+    state = replace(state, intents=(), usage=state.usage.plus(tool_ms=event.duration_ms))
+    if event.call:
+        return _after_call_event(state, event.call, entry)
+    return state if event.discarded else replace(state, shaped=e.PromptShaped(hooks=()))
 
 
 def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
@@ -72,7 +91,7 @@ def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:
         cursor = e.Cursor(first=event.first, summary_seq=seq, summary_from=since)
     if event.strategy == "summary" or event.drops_summary:
         state = replace(state, summary=event.summary)
-    settled = replace(state, summing_up=None, model_failure=None, model_failures=())
+    settled = replace(state, summing_up=None, shaped=None, model_failure=None, model_failures=())
     return replace(settled, cursor=cursor, compacted_at=state.step)
 
 
@@ -80,7 +99,8 @@ def _after_model_event(state: State, entry: e.Recorded) -> State:
     match event := entry.event:
         case e.ModelResponded():
             usage = state.usage.spending(event).plus(steps=event.purpose is None, model_ms=event.duration_ms)
-            turns = state.turns if event.purpose else (*state.turns, Turn(event, entry.seq))
+            turn = Turn(event, entry.seq, without=state.shaped.without if state.shaped else ())
+            turns, state = state.turns if event.purpose else (*state.turns, turn), replace(state, shaped=None)
             return replace(state, turns=turns, intents=(), model_failures=(), serving=state.candidate, usage=usage)
         case e.ModelFailed():
             usage = state.usage.plus(model_ms=event.duration_ms)

@@ -1,7 +1,7 @@
 """The one path from "a call was asked for" to "its intent is recorded". Whatever fails here, fails closed.
 
-Arguments, the starter's rights, guardrails, policy, budget, approval; then, with the intent, rights, policy, approval
-and budget again, since any of them may have changed.
+Arguments, the starter's rights, guardrails, hooks, policy, budget, approval; then, with the intent, rights, policy,
+approval and budget again, since any of them may have changed.
 """
 
 import math
@@ -13,6 +13,7 @@ from agents.engine import (
     asides,
     delegation,
     guardrails,
+    hooks,
     mocks,
     policy,
     prompt,
@@ -23,7 +24,7 @@ from agents.engine import (
 )
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review, closing
-from agents.engine.situations import situation
+from agents.engine.situations import lacking_rights, situation
 from agents.engine.state import State
 from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
 from agents.spec.builtins import BuiltinTool
@@ -47,14 +48,20 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
         return Record(skipped)
     pending = [call for call in state.batch if call.state == CallState.PENDING]
     for call in pending:
-        if events := _admit(call, state, context) or (call.review and _follow(call, call.review, state, context)):
+        if events := _refuse(call, state, context):
+            return Record(events)
+        if consult := hooks.on_call("call", call, context):
+            return Wait() if state.intents else consult
+        if events := _admit(call, state, context) or (
+            _follow(call, call.review, state, context) if call.review else []
+        ):
             return Record(events)
     if state.mocks is not None:
         # A trial leaves the gate here, so nothing in it can ask a person or record an intent.
         return Record([mocks.answer(pending[0], state, context)]) if pending else None
     for call in pending:
         if step := _seek_approval(call, state, context):
-            return Wait() if state.intents and isinstance(step, Send) else step
+            return Wait() if state.intents and not isinstance(step, Record) else step
     held = any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch)
     open_ = [call for call in state.batch if call.waiting]
     together = pending and all(waiting.only_waits(context.tool(call)) for call in (*open_, pending[0]))
@@ -71,12 +78,17 @@ def has_room_alongside(state: State, context: Context) -> bool:
     sent = [intent.event for intent in state.intents if isinstance(intent.event, e.ToolStarted)]
     tools = (context.capsule.tool(each) for each in (following.tool, *(intent.tool for intent in sent)))
     ready = following.probes is None and following.verdict is not None
-    return ready and len(sent) == len(state.intents) and all(tool and tool.is_sent for tool in tools)
+    # Calls in an environment share their files, so they take turns.
+    apart = all(tool and tool.is_sent and not isinstance(tool, BuiltinTool) for tool in tools)
+    return ready and len(sent) == len(state.intents) and apart
 
 
 def not_run(call: Call, why: str) -> list[e.Event]:
-    withdrawn = [e.ApprovalCancelled(**reviews.about(call.review))] if call.review and call.awaits_decision else []
-    return [*withdrawn, closing(call, e.ToolCancelled(**call.about, output=f"Not run: {why}."))]
+    return [*_withdrawn(call), closing(call, e.ToolCancelled(**call.about, output=f"Not run: {why}."))]
+
+
+def _withdrawn(call: Call) -> list[e.Event]:
+    return [e.ApprovalCancelled(**reviews.about(call.review))] if call.review and call.awaits_decision else []
 
 
 def _after_an_error(state: State) -> list[e.Event]:
@@ -92,23 +104,39 @@ def wait(state: State) -> Wait:
 
 def judge(call: Call, state: State, context: Context) -> e.ToolJudged:
     run, standing = situation(state, context, before=call), context.standing
-    verdict = policy.judge(context.capsule, standing.policy, context.tool(call), call.arguments, run)
+    verdict = policy.judge(
+        context.capsule, standing.policy, context.tool(call), call.arguments, run, hooks.opinions(call)
+    )
     mode = context.capsule.policy.mode
     under = {"mode": mode, "policy_version": standing.policy_version, "role": run.role, "groups": sorted(run.groups)}
     return e.ToolJudged.model_validate(call.about | vars(verdict) | under)
 
 
 def _admit(call: Call, state: State, context: Context) -> list[e.Event]:
+    if call.verdict is None:
+        return [judge(call, state, context)]
+    if call.verdict.effect == "deny":
+        return _deny(call, Refusal("policy", f"Denied by policy. {call.verdict.reason}"))
+    # After an approver's edit, the hooks speak later than the verdict.
+    objected = any(said.effect == "deny" for said in call.opinions)
+    return [*_withdrawn(call), judge(call, state, context)] if objected else []
+
+
+def _refuse(call: Call, state: State, context: Context) -> list[e.Event]:
+    """What ends a call before policy sees it. Arguments that a hook rewrites come through here again."""
+    if call.is_hosted:
+        return not_run(call, "a person found that the request had no effect")
+    if call.stopped:
+        return [*_withdrawn(call), *_deny(call, Refusal("hook", f"Denied. {call.stopped.reason}"))]
     if call.verdict:
-        denied = call.verdict.effect == "deny"
-        return _deny(call, Refusal("policy", f"Denied by policy. {call.verdict.reason}")) if denied else []
+        return []
     if flaw := _flaw(call, state, context):
         return [e.ToolRejected(**call.about, code=flaw.code, output=flaw.detail)]
-    if refusal := _lacking_rights(call, state, context):
+    if refusal := lacking_rights(context.tool(call), state, context):
         return _deny(call, refusal)
     if call.blocked:
         return _deny(call, Refusal("guardrail", f"Denied. {call.blocked.reason}"))
-    return [judge(call, state, context)]
+    return []
 
 
 def _follow(call: Call, review: Review, state: State, context: Context) -> list[e.Event]:
@@ -141,8 +169,9 @@ def _seek_approval(call: Call, state: State, context: Context) -> Step | None:
     # Nobody should be asked to approve what a budget will refuse.
     if unasked and isinstance(refusal := context.standing.afford_call(call), Refusal):
         return Record(_deny(call, refusal))
-    tool = context.tool(call)
-    if (unasked or call.awaits_decision) and isinstance(tool, HttpTool) and tool.dry_run and call.dry_run_seq is None:
+    if unasked and (consult := hooks.on_call("approval", call, context)):
+        return consult
+    if (unasked or call.awaits_decision) and context.tool(call).has_dry_run and call.dry_run_seq is None:
         return asides.begin("dry_run", call, state, context)
     return Record([reviews.request(call, context)]) if unasked else None
 
@@ -175,7 +204,7 @@ def _intend(call: Call, state: State, context: Context, seconds_left: float) -> 
 
 
 def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
-    if refusal := _lacking_rights(call, state, context):
+    if refusal := lacking_rights(context.tool(call), state, context):
         return _deny(call, refusal)
     verdict = judge(call, state, context)
     newer = call.verdict and call.verdict.policy_version != verdict.policy_version
@@ -186,8 +215,12 @@ def _check_again(call: Call, state: State, context: Context) -> list[e.Event]:
         return [verdict]
     if call.review and not reviews.is_approved(call, call.review, context):
         return _deny(call, Refusal("approval_mismatch", "Denied: the votes on record are not valid for this call."))
-    if call.review and verdict.effect == "review" and not context.standing.votes_stand(call.review):
-        return [verdict]
+    if call.review and verdict.effect == "review":
+        by_plugin = hooks.decided(call.review)
+        if not (
+            hooks.may_approve(verdict, call, state, context) if by_plugin else context.standing.votes_stand(call.review)
+        ):
+            return [verdict]
     window = tool.idempotency_window if isinstance(tool := context.tool(call), HttpTool) else math.inf
     if call.may_have_run and call.first_sent_at and (context.now - call.first_sent_at).total_seconds() > window:
         output = "An earlier attempt may have taken effect, and by now the target may have forgotten its key."
@@ -205,7 +238,7 @@ def _flaw(call: Call, state: State, context: Context) -> Refusal | None:
         names = [tool.name for tool in prompt.of(state, context.capsule).tools]
         hint = suggestion(request.name, names) or f" The tools are: {', '.join(names) or 'none'}."
         return Refusal("unknown_tool", f"There is no tool '{request.name[:100]}'.{hint}")
-    if scopes.excludes(call.tool, state, context):
+    if scopes.excludes(call.tool, state, context) or call.tool in state.turns[-1].without:
         return Refusal("out_of_scope", f"The tool {call.tool} is not available at this point, so it did not run.")
     if reply and reply.finish_reason == "length":
         return Refusal("cut_off", "The reply reached its token limit, so this call may be cut off. It did not run.")
@@ -223,13 +256,3 @@ def _why_unreadable(raw: str) -> str:
     except Invalid as error:
         return error.detail
     return "They must be a JSON object."
-
-
-def _lacking_rights(call: Call, state: State, context: Context) -> Refusal | None:
-    assert state.created is not None
-    starter, callers = context.standing.starter, context.tool(call).restricted_to
-    if starter is None:
-        return Refusal("permission", "Denied: whoever started this run may no longer run this capsule.")
-    if callers and not callers.includes(starter) and state.created.user not in callers.users:
-        return Refusal("permission", f"Denied: {call.tool} is not for whoever started this run, nor for its user.")
-    return None

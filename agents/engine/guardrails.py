@@ -11,7 +11,7 @@ from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.policy import RUN_VARIABLES
 from agents.engine.situations import situation
 from agents.engine.state import State
-from agents.engine.steps import Context
+from agents.engine.steps import Blocked, Context
 from agents.spec.policy import Guardrail, Stage, matches
 from agents.spec.questions import Question
 from tenants import jsontext
@@ -47,7 +47,7 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             changes = {"raw_arguments": raw}
         case e.ToolCompleted() if getattr(context.capsule.tool(event.tool), "handoff", False):
             return _screen_handed_over(event, state, context)
-        case e.ToolOutcome() | e.AsideFinished() if _from_outside(event):
+        case e.ToolOutcome() | e.AsideFinished() | e.HookRewrote(call=str()) if _from_outside(event):
             value, acted = check("tool_output", event.output)
             changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else value}
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
@@ -115,9 +115,10 @@ def _screen_question(event: e.InputRequested, question: Any, acted: list[e.Guard
     return [e.ToolFailed(**facts, code="guardrail", output=f"Its question is withheld. {acted[-1].reason}"), *acted]
 
 
-def _from_outside(event: e.ToolOutcome | e.AsideFinished) -> bool:
-    given = isinstance(event, e.ToolOutcome) and event.given
-    return bool(given) or event.status is not None or isinstance(event, e.ToolReconciled | e.ToolMocked)
+def _from_outside(event: e.ToolOutcome | e.AsideFinished | e.HookRewrote) -> bool:
+    if not isinstance(event, e.ToolOutcome):
+        return True
+    return bool(event.given) or event.status is not None or isinstance(event, e.ToolReconciled | e.ToolMocked)
 
 
 def _block(acted: list[e.GuardrailTriggered]) -> e.GuardrailTriggered | None:
@@ -129,6 +130,8 @@ def _check(
 ) -> tuple[Any, list[e.GuardrailTriggered]]:
     """The tenant's go first, so that a capsule's redaction cannot hide anything from them. A block ends the pass."""
     call, tool = (event.call, event.tool) if isinstance(event, e.CallEvent) else (None, None)
+    if isinstance(event, e.HookRewrote) and (rewritten := state.call(event.call or "")):
+        call, tool = rewritten.id, rewritten.tool
     variables = cache(lambda index: situation(state, context).variables(lineage[index], context.capsule.tool(tool)))
     # A call is also screened as if each capsule that delegated had made it.
     lineage = (context.capsule, *(context.ancestors if stage == "tool_input" else ()))
@@ -155,6 +158,21 @@ def _check(
             if guardrail.action == "block":
                 return value, acted
             value = jsontext.map_scalars(value, partial(_redact, guardrail))
+    value, more = _by_plugins(stage, value, call, context)
+    return value, acted + more
+
+
+def _by_plugins(stage: Stage, value: Any, call: str | None, context: Context) -> tuple[Any, list[e.GuardrailTriggered]]:
+    acted: list[e.GuardrailTriggered] = []
+    for index, guard in enumerate(context.plugged.guards(stage)):
+        entry = partial(e.GuardrailTriggered, stage=stage, source="plugin", guardrail=index, call=call)
+        try:
+            screened = jsontext.map_text(value, guard.screen)
+        except Blocked as why:
+            return value, [*acted, entry(action="block", reason=str(why))]
+        if screened != value:
+            value = screened
+            acted.append(entry(action="redact", reason=f"{guard.name} redacted the {stage.replace('_', ' ')}."))
     return value, acted
 
 

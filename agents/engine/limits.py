@@ -54,8 +54,15 @@ def leaves_no_step(state: State, limits: Limits) -> e.RunFailed | None:
     invalid = sum(1 for _ in takewhile(_has_invalid_call, reversed(state.turns)))
     if invalid > limits.max_invalid_steps:
         return _failure("max_invalid_steps", invalid, limits.max_invalid_steps)
+    return _used_up(("max_steps", *_SPENDING), state, limits)
+
+
+def leaves_nothing_to_spend(state: State, limits: Limits) -> e.RunFailed | None:
+    return _used_up(SHARED, state, limits)
+
+
+def _used_up(names: tuple[str, ...], state: State, limits: Limits) -> e.RunFailed | None:
     used = reached(state.usage)
-    names = ("max_steps", *_SPENDING)
     return next(
         (_failure(n, used[n], most) for n in names if (most := getattr(limits, n)) is not None and used[n] >= most),
         None,

@@ -1,12 +1,15 @@
 """A run's loop: ask the model, pass its calls through the gate, ask again. A direct run is one call, with no model."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import timedelta
 
 from agents.engine import (
     compaction,
     delegation,
     gate,
+    hooks,
+    hosting,
     limits,
     outcomes,
     output,
@@ -18,7 +21,8 @@ from agents.engine import (
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.state import State
-from agents.engine.steps import Action, Apply, AskModel, Context, Record, Refusal, Send, Step, Wait
+from agents.engine.steps import Action, Apply, AskModel, Consult, Context, Record, Refusal, Send, Step, Wait
+from agents.spec.models import Candidate
 from tenants import jsontext
 
 MAX_RECOVERIES = 5
@@ -29,12 +33,14 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
     """What comes next. An open intent whose `seq` is not `in_flight` was left by a worker that was lost."""
     for lost in (intent for intent in state.intents if intent.seq not in in_flight):
         return Record(outcomes.entries_for(lost, None, 0, state, context))
-    if state.intents and not (gate.has_room_alongside(state, context) and _ending(state, context) is None):
+    if state.intents and not _may_add_a_call(state, context):
         return Wait()
     if state.end:
         return Record(closed) if (closed := _close_calls(state, context)) else Wait()
     if ended := delegation.collect(state, context):
         return Record(ended)
+    if (due := hooks.on_outcomes(state, context)) and not _cut_short(state, context):
+        return _unless_stopped(due[0], state, context)
     if end := _ending(state, context):
         return delegation.wind_down(state) or Record([*_close_calls(state, context), end])
     if state.waits_its_turn:
@@ -47,7 +53,7 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
         return Wait(state.retry_at)
     seconds_left = limits.seconds_left(state, context.capsule.limits)
     step = gate.decide_batch(state, context, seconds_left) or _ask_model(state, context, seconds_left)
-    return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send | Apply) else step
+    return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send | Consult | Apply) else step
 
 
 def opening(action: Action | Apply, state: State) -> list[e.Event]:
@@ -55,9 +61,18 @@ def opening(action: Action | Apply, state: State) -> list[e.Event]:
     return [action.intent] if state.started_at else [e.RunStarted(), action.intent]
 
 
+def _may_add_a_call(state: State, context: Context) -> bool:
+    """Hooks run alone, so calls in flight must land before a result's can."""
+    return gate.has_room_alongside(state, context) and not (
+        hooks.on_outcomes(state, context) or _ending(state, context)
+    )
+
+
 def _unless_stopped(action: Action | Apply, state: State, context: Context) -> Step:
-    tool = None if isinstance(action, AskModel) else action.call.tool
-    stop = next((stop for stop, only in context.standing.stops.items() if only in (None, tool)), None)
+    tools = (
+        [t.name for t in action.prompt.hosted] if isinstance(action, AskModel) else [action.call and action.call.tool]
+    )
+    stop = next((stop for stop, only in context.standing.stops.items() if only in (None, *tools)), None)
     if stop is None:
         return Record([e.RunResumed()]) if state.paused_by else action
     return gate.wait(state) if state.paused_by else Record([e.RunPaused(stop=stop)])
@@ -73,37 +88,54 @@ def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
             [e.RunFailed(code="permission", detail="Whoever started this run may no longer run this capsule.")]
         )
     settings = context.capsule.compaction
-    if events := scopes.switch(state, context) or compaction.due(state, settings):
+    if events := scopes.switch(state, context) or compaction.due(state, settings) or hosting.judge(state, context):
         return Record(events)
     index, why = routing.choose(state, model)
     candidate = model.in_order[index]
     shown = compaction.request(state, settings) if settings and state.summing_up else prompt.of(state, context.capsule)
+    shown = replace(shown, hosted=hosting.offered(state, context))
+    if consult := hooks.on_request(shown, state, context):
+        return consult
+    shown, candidate = prompt.shaped(shown, state.shaped, context.capsule), _as_asked(candidate, state, context)
     if isinstance(allowance := context.standing.afford_model(shown, candidate), Refusal):
         return Record([e.RunFailed(**vars(allowance))])
     if context.standing.is_busy(candidate.connection):
         return Wait(context.now + WHILE_BUSY)
     why |= {"purpose": "summary"} if state.summing_up else {}
+    why["hosted"] = tuple(tool.name for tool in shown.hosted) or None
+    why["writing"] = tuple(tool.name for tool in shown.hosted if tool.writes) or None
     intent = e.ModelRequested(
         step=state.step, attempt=len(state.model_failures) + 1, reserved=allowance.reserved, **why
     )
-    forced = context.capsule.tool(candidate.tool_choice)
-    changes = {"max_tokens": allowance.max_tokens or candidate.max_tokens} | (
-        {"tool_choice": forced.alias} if forced else {}
-    )
-    capped = candidate.model_copy(update=changes)
+    capped = candidate.model_copy(update={"max_tokens": allowance.max_tokens or candidate.max_tokens})
     return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped, shown)
+
+
+def _as_asked(model: Candidate, state: State, context: Context) -> Candidate:
+    changes = state.shaped.model_dump(include={"temperature", "max_tokens"}, exclude_none=True) if state.shaped else {}
+    forced = context.capsule.tool(model.tool_choice)
+    return model.model_copy(update=changes | ({"tool_choice": forced.alias} if forced else {}))
+
+
+def _cut_short(state: State, context: Context) -> e.RunEnded | None:
+    if state.cancel_requested:
+        return e.RunCancelled()
+    if context.plugged.lacking:
+        return e.RunFailed(code="plugin_unavailable", detail=context.plugged.lacking)
+    if state.blocked:
+        code = "hook_stopped" if isinstance(state.blocked, e.HookStopped) else "guardrail_blocked"
+        return e.RunFailed(code=code, detail=state.blocked.reason)
+    if state.recoveries > MAX_RECOVERIES:
+        detail = f"The run lost its worker {state.recoveries} times in a row without getting further."
+        return e.RunFailed(code="too_many_recoveries", detail=detail)
+    return None
 
 
 def _ending(state: State, context: Context) -> e.Event | None:
     """The entry that ends the run or, where its reply is not the output that was asked for, sends that back."""
-    if state.cancel_requested:
-        return e.RunCancelled()
-    if state.blocked:
-        return e.RunFailed(code="guardrail_blocked", detail=state.blocked.reason)
-    if state.recoveries > MAX_RECOVERIES:
-        detail = f"The run lost its worker {state.recoveries} times in a row without getting further."
-        return e.RunFailed(code="too_many_recoveries", detail=detail)
-    if state.turns and (reply := state.turns[-1].reply) and not state.batch and state.turns[-1].rejection is None:
+    if end := _cut_short(state, context):
+        return end
+    if state.turns and state.turns[-1].is_last_word and (reply := state.turns[-1].reply):
         return output.conclusion(reply, state, context.capsule)
     if handed := delegation.handed_over(state, context):
         return handed
@@ -122,7 +154,7 @@ def _ending(state: State, context: Context) -> e.Event | None:
 
 
 def _direct_ending(call: Call) -> e.RunEnded | None:
-    output = call.outcome.output if call.outcome else None
+    output = call.output
     if call.state in (CallState.DENIED, CallState.FAILED):
         return e.RunFailed(code=f"call_{call.state}", detail=jsontext.as_text(output))
     return e.RunCompleted(output=output) if call.state == CallState.COMPLETED else None
@@ -136,4 +168,4 @@ def _close_calls(state: State, context: Context) -> list[e.Event]:
             events.append(waiting.abandon(call, context))
         elif call.state == CallState.PENDING:
             events += gate.not_run(call, "the run ended first")
-    return events
+    return [*hooks.unseen(state, context), *events]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from agents.engine import arguments, asides, compaction, routing, waiting
+from agents.engine import arguments, asides, compaction, hooks, hosting, routing, waiting
 from agents.engine import events as e
 from agents.engine.calls import Call, closing
-from agents.engine.results import Aborted, Ask, ModelError, ModelReply, Outcome, ToolResult
+from agents.engine.results import Aborted, Ask, Hosted, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.abilities import BROUGHT
@@ -27,6 +27,10 @@ def entries_for(
         case _ if call and isinstance(intent.event, e.AsideStarted):
             result = outcome if isinstance(outcome, ToolResult) else None
             return asides.finish(result, duration_ms, call, intent, context)
+        case _ if isinstance(intent.event, e.HooksStarted):
+            return hooks.finish(outcome, duration_ms, intent, state, context)
+        case ModelError() | None if isinstance(intent.event, e.ModelRequested) and intent.event.writing:
+            return _not_again(outcome, duration_ms, intent, state, context)
         case ModelReply() if state.summing_up:
             fields = vars(outcome) | {"parts": (), "purpose": "summary"}
             text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text)).strip()
@@ -52,15 +56,19 @@ def entries_for(
 
 def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context) -> list[e.Event]:
     parts: list[e.Part] = []
-    requests = []
+    requests, uses = [], []
     for part in reply.parts:
         if isinstance(part, Ask):
             requests.append(_request(part, state, context))
             parts.append(e.ToolUse(call=requests[-1].call, **part.origin))
+        elif isinstance(part, Hosted):
+            place, entries = hosting.used(part, state, context)
+            parts.append(place)
+            uses += entries
         else:
             parts.append(part)
     fields: dict[str, Any] = vars(reply) | {"parts": parts}
-    return [e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms), *requests]
+    return [e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms), *uses, *requests, *reply.noticed]
 
 
 def declared(name: str, state: State, context: Context) -> tuple[Tool | None, dict[str, Any] | None]:
@@ -103,6 +111,18 @@ def _asked(result: ToolResult, duration_ms: int, call: Call, context: Context) -
     except Invalid as error:
         problem = f"The tool asked a question that is not valid. {'; '.join(map(str, error.faults))}"
     return closing(call, e.ToolFailed(**call.about, **facts, code="invalid_question", output=problem))
+
+
+def _not_again(
+    error: ModelError | None, duration_ms: int, intent: e.Recorded, state: State, context: Context
+) -> list[e.Event]:
+    """For a request with which a hosted tool could write."""
+    if error and not error.may_have_cost and (error.status or 0) < 500:
+        detail = f"{error.detail} A request that offers a hosted tool which writes is not made again."
+        failed = _model_failed(error, duration_ms, state, context)
+        return [failed.model_copy(update={"retry_in_ms": None, "retryable": False, "detail": detail})]
+    lost = e.ModelInterrupted(step=state.step, duration_ms=duration_ms)
+    return [lost, *hosting.in_doubt(intent, error.detail if error else None, state, context)]
 
 
 def _model_failed(error: ModelError, duration_ms: int, state: State, context: Context) -> e.ModelFailed:

@@ -83,7 +83,14 @@ class Verdict:
     rules: tuple[RuleResult, ...]
 
 
-def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str, Any], run: Situation) -> Verdict:
+def judge(
+    capsule: CapsuleSpec,
+    above: TenantPolicy,
+    tool: Tool,
+    args: dict[str, Any],
+    run: Situation,
+    plugins: Sequence[Opinion] = (),
+) -> Verdict:
     variables = run.variables(capsule, tool) | {"args": args | tool.fixed}
     own = list(_consult("capsule", capsule.policy.rules, tool, variables))
     tenants = list(_consult("tenant", above.rules, tool, variables))
@@ -92,7 +99,7 @@ def judge(capsule: CapsuleSpec, above: TenantPolicy, tool: Tool, args: dict[str,
         opinions.append(Opinion("review", f"The tool {tool.name} always needs approval."))
     if not opinions or capsule.policy.mode in _RULES_ONLY_TIGHTEN:
         opinions.append(mode_opinion(capsule.policy.mode, tool))
-    opinions += [opinion for _, opinion in tenants if opinion]
+    opinions += [*(opinion for _, opinion in tenants if opinion), *plugins]
     said = {opinion.reason for opinion in opinions}
     opinions += {o.reason: o for o in _ceilings(capsule, above, tool, args, run) if o.reason not in said}.values()
     effect = max((opinion.effect for opinion in opinions), key=_STRICTNESS.__getitem__)
@@ -167,7 +174,7 @@ def _by_mode(mode: Mode, tool: Tool) -> tuple[Effect, str]:
             return ("deny", "tools that write") if tool.writes else ("allow", "tools that do not write")
         case _ if tool.risk == "high":
             return "review", "tools of high risk"
-        case _ if tool.kind == "builtin":
+        case _ if tool.kind == "builtin" and not tool.is_sent:
             return "allow", "built-in tools"
         case _ if tool.writes:
             return "review", "tools that write"

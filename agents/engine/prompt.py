@@ -1,14 +1,16 @@
 """All that a model is shown in one request."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from agents.engine import events as e
 from agents.engine.calls import Call
 from agents.engine.state import Item, Placed, State
+from agents.spec.abilities import BROUGHT
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.hosted import HostedTool
 from tenants import jsontext
 
 BYTES_IN_A_TOKEN = 3
@@ -25,6 +27,7 @@ class Prompt:
     output_schema: dict[str, Any] | None = None
     output_mode: str = "auto"
     first_step: bool = False
+    hosted: tuple[HostedTool, ...] = ()
 
     @cached_property
     def size(self) -> int:
@@ -48,12 +51,46 @@ def of(state: State, capsule: CapsuleSpec) -> Prompt:
         "\n".join([_SKILLS, *skills]) if any(tool.name == "learn_skill" for tool in tools) and skills else "",
         *(text for position, text in extras if position == "system"),
     ]
-    items = [*lead(state), *(item for _, item in _shown(state))]
-    after = max((n + 1 for n, item in enumerate(items) if _is_from(item, "user")), default=0)
-    items[after:after] = [e.Message(role="user", content=text) for where, text in extras if where == "user" and text]
+    said = [*lead(state), *(item for _, item in _shown(state))]
+    items = _after_the_user(said, [text for position, text in extras if position == "user"])
     tools += state.brought.tools if state.brought else ()
     system_texts = tuple(filter(None, system))
     return Prompt(system_texts, tuple(items), tuple(tools), capsule.output_schema, capsule.output_mode, not state.turns)
+
+
+def shaped(shown: Prompt, change: e.PromptShaped | None, capsule: CapsuleSpec) -> Prompt:
+    """As hooks have left it."""
+    if not (change and change.hooks):
+        return shown
+    # A replay can be on a version with fewer texts.
+    own = dict(enumerate(shown.system))
+    system = (
+        shown.system if change.system is None else [own.get(t, "") if isinstance(t, int) else t for t in change.system]
+    )
+    items = [
+        e.Message(role=item.role, content=change.replaced.get(place, item.content))
+        if isinstance(item, e.Message)
+        else item
+        for place, item in enumerate(shown.items)
+    ]
+    hidden = {tool.alias for tool in capsule.all_tools if tool.name in change.without}
+    brought = (
+        {tool.name for tool in shown.tools} - {tool.alias for tool in capsule.offered}
+        if BROUGHT in change.without
+        else ()
+    )
+    return replace(
+        shown,
+        system=tuple(filter(None, system)),
+        items=_after_the_user(items, change.for_user),
+        tools=tuple(tool for tool in shown.tools if tool.name not in {*hidden, *brought}),
+        hosted=tuple(tool for tool in shown.hosted if tool.name not in change.without),
+    )
+
+
+def _after_the_user(items: Sequence[Item], texts: Sequence[str]) -> tuple[Item, ...]:
+    after = max((n + 1 for n, item in enumerate(items) if _is_from(item, "user")), default=0)
+    return (*items[:after], *(e.Message(role="user", content=text) for text in texts if text), *items[after:])
 
 
 def conversation(state: State) -> list[Placed]:
@@ -90,7 +127,7 @@ def told(call: Call) -> str:
 def size_of(item: Item) -> int:
     if isinstance(item, e.Message):
         return len(item.content.encode())
-    said = [part.text for part in item.reply.parts if not isinstance(part, e.ToolUse)] if item.reply else []
+    said = [part.text for part in item.reply.parts if isinstance(part, e.Text | e.Thinking)] if item.reply else []
     calls = [[call.request.name, call.arguments, call.result] for call in item.calls]
     return len(jsontext.dumps([said, calls, item.rejection]).encode())
 

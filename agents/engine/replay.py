@@ -19,9 +19,9 @@ from agents.engine.steps import Context, Record, Wait
 _DECISIONS = (
     *(e.ModelRequested, e.ToolJudged, e.ToolRejected, e.ToolDenied, e.ToolStarted, e.AsideStarted, e.ToolMocked),
     *(e.ToolCancelled, e.ToolUnresolved, e.ApprovalRequested, e.ApprovalCancelled, e.ApprovalExpired, e.RunEnded),
-    *(e.ScopeSwitched, e.OutputRejected, e.CompactionStarted, e.HistoryCompacted),
+    *(e.ScopeSwitched, e.OutputRejected, e.CompactionStarted, e.HistoryCompacted, e.OfferJudged),
 )
-_FROM_OUTSIDE = ("permission", "budget", "price_unknown", "probe_unclear")
+_FROM_OUTSIDE = ("permission", "budget", "price_unknown", "probe_unclear", "reply_lost", "plugin_unavailable")
 _COMPARED = {"call", "tool", "effect", "requirements", "code", "purpose", "stage", "action", "active", "first"}
 
 
@@ -53,7 +53,7 @@ def first_divergence(
 
 def _as_asked_of(event: e.Event, state: State, context: Context) -> e.Event:
     """Another version may lack the tool that was asked for, or have gained it."""
-    if not isinstance(event, e.ToolRequested):
+    if not isinstance(event, e.ToolRequested) or isinstance(event, e.HostedUsed):
         return event
     tool = context.capsule.tool(event.name) if event.step == 0 else outcomes.declared(event.name, state, context)[0]
     arguments = with_fixed(tool, event.arguments) if tool and event.arguments else event.arguments
@@ -97,7 +97,10 @@ def _screened_otherwise(
 
 
 def _removed_content(act: e.Event) -> bool:
-    return isinstance(act, e.GuardrailTriggered) and (act.stage, act.action) != ("tool_input", "block")
+    """No plugin runs in a replay, so what its guardrail did is taken as recorded too."""
+    if not isinstance(act, e.GuardrailTriggered):
+        return False
+    return act.source == "plugin" or (act.stage, act.action) != ("tool_input", "block")
 
 
 def _gist(event: e.Event | None) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from agents.engine import events as e
 from agents.spec.tools import StatusMeaning
+from approvals.quorum import Decision
 
 
 @dataclass(frozen=True)
@@ -18,14 +19,26 @@ class Ask:
 
 
 @dataclass(frozen=True)
+class Hosted:
+    """What a provider's own tool was asked, and answered. `name` is the provider's for it."""
+
+    tool: str
+    name: str
+    arguments: dict[str, Any]
+    output: Any
+    origin: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class ModelReply:
     provider: str
     model: str | None
-    parts: list[e.Text | e.Thinking | Ask]
+    parts: list[e.Text | e.Thinking | Ask | Hosted]
     finish_reason: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
     cost: str | None = None
+    noticed: tuple[e.Event, ...] = ()
 
 
 class Listener(Protocol):
@@ -67,4 +80,21 @@ class Aborted:
     """We stopped waiting for a model or a read, because the run was cancelled."""
 
 
-Outcome = ModelReply | ModelError | ToolResult | Aborted
+@dataclass(frozen=True)
+class Ruling:
+    """An approval handler's vote."""
+
+    hook: str
+    decision: Decision
+    note: str
+
+
+@dataclass(frozen=True)
+class Consulted:
+    """What the hooks of a stage did."""
+
+    events: tuple[e.Event, ...] = ()
+    ruling: Ruling | None = None
+
+
+Outcome = ModelReply | ModelError | ToolResult | Consulted | Aborted

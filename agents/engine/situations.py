@@ -7,11 +7,12 @@ from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.policy import Situation
 from agents.engine.state import State
-from agents.engine.steps import Context
+from agents.engine.steps import Context, Refusal
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.tools import Tool
 
 
-def situation(state: State, context: Context, before: Call | None = None) -> Situation:
+def situation(state: State, context: Context, before: Call | None = None, *, with_calls: bool = False) -> Situation:
     assert state.created is not None
     starter = context.standing.starter
     return Situation(
@@ -23,7 +24,7 @@ def situation(state: State, context: Context, before: Call | None = None) -> Sit
         metadata=state.created.metadata,
         ancestors=context.ancestors,
         elsewhere=context.standing.calls_elsewhere if in_a_tree(state) else tuple,
-        calls=earlier_calls(state, context.capsule, before) if before else (),
+        calls=earlier_calls(state, context.capsule, before) if before or with_calls else (),
     )
 
 
@@ -38,3 +39,13 @@ def earlier_calls(state: State, capsule: CapsuleSpec, before: Call | None) -> li
         if call.state != CallState.DENIED and not isinstance(call.outcome, e.ToolRejected)
         if (tool := capsule.tool(call.tool))
     ]
+
+
+def lacking_rights(tool: Tool, state: State, context: Context) -> Refusal | None:
+    assert state.created is not None
+    starter, callers = context.standing.starter, tool.restricted_to
+    if starter is None:
+        return Refusal("permission", "Denied: whoever started this run may no longer run this capsule.")
+    if callers and not callers.includes(starter) and state.created.user not in callers.users:
+        return Refusal("permission", f"Denied: {tool.name} is not for whoever started this run, nor for its user.")
+    return None

@@ -9,6 +9,7 @@ from enum import StrEnum
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.spec.suites import Mock
+from tenants import jsontext
 from tenants.validation import plain
 
 
@@ -32,13 +33,30 @@ NEEDS_A_PERSON = frozenset({RunStatus.WAITING_APPROVAL, RunStatus.WAITING_INPUT,
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the model, and the calls that it asked for. A direct run has one turn, with no reply."""
+    """One reply of the model, and its calls. A direct run's turn has no reply, nor has one whose reply was lost."""
 
     reply: e.ModelResponded | None = None
     reply_seq: int | None = None
     calls: tuple[Call, ...] = ()
     rejection: str | None = None
     """Why the reply is not the output that was asked for."""
+    without: tuple[str, ...] = ()
+    """The tools that a hook kept from the model."""
+
+    @property
+    def is_last_word(self) -> bool:
+        return self.reply is not None and self.rejection is None and all(call.is_hosted for call in self.calls)
+
+    @property
+    def told(self) -> "Item | None":
+        """What it adds to the conversation."""
+        doubts = [call for call in self.calls if call.is_hosted and call.state != CallState.CANCELLED]
+        if self.reply or not doubts:
+            return self if self.reply else None
+        lines = (f"{call.tool} {call.state}: {jsontext.as_text(call.result)}" for call in doubts)
+        return e.Message(
+            role="user", content="\n".join(["[Your last reply was lost. Of the tools that it could use:]", *lines])
+        )
 
 
 Item = e.Message | Turn
@@ -68,7 +86,7 @@ class Usage:
     def working_ms(self) -> int:
         return self.model_ms + self.tool_ms + self.backoff_ms
 
-    def spending(self, spent: e.ModelResponded | e.ChildEnded) -> "Usage":
+    def spending(self, spent: e.ModelResponded | e.ModelReturned | e.ChildEnded) -> "Usage":
         cost = self.cost and spent.cost and plain(Decimal(self.cost) + Decimal(spent.cost))
         return replace(self.plus(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens), cost=cost)
 
@@ -113,7 +131,11 @@ class State:
     retry_at: datetime | None = None
     recoveries: int = 0
     paused_by: str | None = None
-    blocked: e.GuardrailTriggered | None = None
+    blocked: e.GuardrailTriggered | e.HookStopped | None = None
+    shaped: e.PromptShaped | None = None
+    """None until the hooks on the next model request have run."""
+    offers: tuple[e.OfferJudged, ...] = ()
+    """The latest verdict on each hosted tool."""
     cancel_requested: bool = False
     end: e.Recorded | None = None
     usage: Usage = field(default_factory=Usage)
@@ -136,7 +158,7 @@ class State:
     def said(self) -> list[Placed]:
         """The run's own part of the conversation."""
         turn = (self.created and self.created.turn) or 0
-        items: list[Item] = [*self.input, *(turn for turn in self.turns if turn.reply)]
+        items: list[Item] = [*self.input, *filter(None, (turn.told for turn in self.turns))]
         return [((turn, index), item) for index, item in enumerate(items)]
 
     @property

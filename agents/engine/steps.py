@@ -1,18 +1,18 @@
 """What the engine is told, and what it answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol
 
 from agents.engine import schemas
 from agents.engine.calls import Call, Review
-from agents.engine.events import Cursor, Event, RunEnded
+from agents.engine.events import Cursor, Event, HooksStarted, RunEnded
 from agents.engine.prompt import Prompt
 from agents.engine.state import Usage
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
-from agents.spec.policy import TenantPolicy
+from agents.spec.policy import Stage, TenantPolicy
 from agents.spec.tools import Tool
 from approvals.quorum import Party
 
@@ -81,7 +81,35 @@ class Standing(Protocol):
     def votes_stand(self, review: Review) -> bool:
         """Whether enough of those who approved still have the right to."""
 
+    def is_budgeted(self, tool: str) -> bool: ...
+
     def is_authentic(self, text: str, signature: str) -> bool: ...
+
+    def sign(self, text: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A plugin's guardrail. `screen` gives the text as it may be stored, or raises `Blocked`."""
+
+    name: str
+    screen: Callable[[str], str]
+
+
+class Blocked(Exception):
+    pass
+
+
+class Plugged:
+    """A run's plugins, as far as the engine needs them. This is none."""
+
+    lacking: str | None = None
+    """Why one of them cannot be used."""
+    stages: frozenset[str] = frozenset()
+    """Those with a hook or a guardrail."""
+
+    def guards(self, stage: Stage) -> Sequence[Guard]:
+        return ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +124,7 @@ class Context:
     new_salt: Callable[[], str]
     ancestors: tuple[CapsuleSpec, ...] = ()
     """The capsules of the runs that delegated to this one, from the root."""
+    plugged: Plugged = field(default_factory=Plugged)
 
     @property
     def run_context(self) -> dict[str, Any]:
@@ -124,6 +153,21 @@ class AskModel:
     seconds: float
     model: Candidate
     prompt: Prompt
+
+    @property
+    def abortable(self) -> bool:
+        return not any(tool.writes for tool in self.prompt.hosted)
+
+
+@dataclass(frozen=True)
+class Consult:
+    """Commit the intent, then run the hooks of its stage. They may run again after a crash."""
+
+    intent: HooksStarted
+    seconds: float
+    call: Call | None = None
+    prompt: Prompt | None = None
+    abortable: bool = True
 
 
 @dataclass(frozen=True)
@@ -158,5 +202,5 @@ class Wait:
     until: datetime | None = None
 
 
-Action = AskModel | Send
+Action = AskModel | Send | Consult
 Step = Record | Action | Apply | Wait

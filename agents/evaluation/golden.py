@@ -19,7 +19,7 @@ def case_of(run: Run, name: str, same_output: bool, context: dict[str, Any]) -> 
         raise Conflict("Only a run that has ended, with its input still there, can be saved.", code="not_a_case")
     if state.brought:
         raise Conflict("A case cannot hold the tools or text that this run's caller brought.", code="not_a_case")
-    end, calls = state.end.event, [call for call in state.calls if call.tool]
+    end, calls = state.end.event, [call for call in state.calls if call.tool and not call.is_hosted]
     expect = {
         "status": state.status.value,
         "error": end.code if isinstance(end, e.RunFailed) else None,
@@ -58,5 +58,10 @@ def _pattern(call: Call) -> dict[str, Any]:
 
 def _mock(call: Call) -> dict[str, Any]:
     refused = call.state == CallState.DENIED and call.last_request
-    result = {"output": call.result, "fails": call.state != CallState.COMPLETED}
+    result = {
+        "output": call.outcome.output
+        if call.outcome and (call.rewritten or (call.edit and call.edit.hooks))
+        else call.result,
+        "fails": call.state != CallState.COMPLETED,
+    }
     return _pattern(call) | result | {"decision": "deny" if refused else "approve"}

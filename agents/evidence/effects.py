@@ -37,7 +37,10 @@ def report(query: EffectsQuery, *, by: Principal) -> Iterator[str]:
     if query.include:
         query.record("ledger.read", by=by, effects=True)
     names = query.model_dump(include={"capsule", "tool"}, exclude_none=True)
-    return _chunks(Entry.objects.filter(query.during("at"), kind="tool.started", **names).order_by("id"), query)
+    return _chunks(
+        Entry.objects.filter(query.during("at"), kind__in=("tool.started", "tool.hosted"), **names).order_by("id"),
+        query,
+    )
 
 
 def _cell(value: Any) -> Any:
@@ -48,7 +51,7 @@ def _chunks(intents: QuerySet[Entry], query: EffectsQuery) -> Iterator[str]:
     yield spreadsheets.UTF8_MARK + spreadsheets.lines([COLUMNS])
     after = 0
     while batch := reading.load(intents.filter(id__gt=after)[:BATCH], ()):
-        yield spreadsheets.lines(_rows([intent for intent in batch if intent.data["attempt"] == 1], query))
+        yield spreadsheets.lines(_rows([intent for intent in batch if intent.data.get("attempt", 1) == 1], query))
         after = batch[-1].id
 
 

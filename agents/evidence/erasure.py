@@ -26,6 +26,7 @@ from agents.models import (
     Thread,
     Trial,
     UserCredential,
+    Workspace,
 )
 from agents.personal import keeping
 from agents.stores import artifacts
@@ -135,6 +136,7 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
     # An error can quote the run's callback address.
     deliveries.update(attempts=[])
     Memory.objects.filter(run__in=ids).delete()
+    Workspace.objects.filter(run__in=ids).delete()
     StateItem.objects.filter(run__in=ids).delete()
     artifacts.erase(ids)
     Case.objects.filter(Q(source__in=ids) | Q(source__in=conversations.turns_after(ids))).delete()

@@ -130,6 +130,8 @@ def _spans(events: list[EventRecord]) -> list[Span]:
     for event in events:
         data = event.data
         slot = data.get("call"), event.kind.startswith("approval.")
+        if event.kind.startswith("hook."):
+            continue
         if (event.kind in _APPROVAL_ENDS or "duration_ms" in data) and (span := open_spans.pop(slot, None)):
             span.end, span.outcome = event.at, data.get("decision") or event.kind.partition(".")[2]
             span.input_tokens, span.output_tokens = data.get("input_tokens", 0), data.get("output_tokens", 0)

@@ -1,8 +1,8 @@
 """Replaying a run: on its own version and policy, or on others to see where they would first have differed."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -32,7 +32,7 @@ from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import Document, Whole
 
-_WITH_RIGHTS = (e.ToolJudged, e.ScopeSwitched)
+_WITH_RIGHTS = (e.ToolJudged, e.ScopeSwitched, e.OfferJudged)
 
 
 class Replay(Document):
@@ -102,7 +102,8 @@ class _Recorded:
     run_context: dict[str, Any]
     checks_signatures: bool
     calls_elsewhere: Callable[[], list[dict[str, Any]]]
-    stops: dict[str, str | None] = field(default_factory=dict)
+    stops: dict[str, str | None]
+    budgeted: Collection[str]
 
     def afford_call(self, call: Call) -> tuple[str, ...]:
         return ()
@@ -121,6 +122,12 @@ class _Recorded:
 
     def votes_stand(self, review: Review) -> bool:
         return True
+
+    def is_budgeted(self, tool: str) -> bool:
+        return tool in self.budgeted
+
+    def sign(self, text: str) -> str:
+        return ""
 
     def is_authentic(self, text: str, signature: str) -> bool:
         return not self.checks_signatures or encryption.is_signed(text, signature)
@@ -152,6 +159,7 @@ class _Past:
         earlier = bisect_right(self._verdicts, entry.seq, key=lambda pair: pair[0])
         verdict = self._verdicts[max(earlier - 1, 0)][1] if self._verdicts else None
         role, groups = (verdict.role or "", verdict.groups) if verdict else ("", ())
+        offers = {v.tool: v.code for _, v in self._verdicts[:earlier] if isinstance(v, e.OfferJudged)}
         standing = _Recorded(
             policy=self._policies[number],
             policy_version=number or None,
@@ -160,11 +168,12 @@ class _Past:
             calls_elsewhere=partial(logs.calls_elsewhere, self._run, entry.at),
             checks_signatures=self._request.version in (None, self._run.version.number),
             stops=self._stops,
+            budgeted=[tool for tool, code in offers.items() if code == "budget"],
         )
         return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str, self._ancestors)
 
     def _then(self, entry: e.Recorded) -> int:
-        if isinstance(entry.event, e.ToolJudged | e.ToolStarted):
+        if isinstance(entry.event, e.ToolJudged | e.ToolStarted | e.OfferJudged):
             return entry.event.policy_version or 0
         return bisect_right(self._published, entry.at)
 

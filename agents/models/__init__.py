@@ -3,7 +3,7 @@ from agents.models.evaluation import Case, Evaluation, Result, Suite, Trial
 from agents.models.evidence import Hold
 from agents.models.governance import Bucket, Budget, Charge, ModelUse, PolicyVersion, Stop
 from agents.models.personal import Handover, UserCredential
-from agents.models.runs import TEST_KINDS, Call, Run
+from agents.models.runs import TEST_KINDS, Call, Run, Workspace
 from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
 from agents.models.threads import Owned, Thread
 
@@ -37,4 +37,5 @@ __all__ = [
     "Thread",
     "Trial",
     "UserCredential",
+    "Workspace",
 ]

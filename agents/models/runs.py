@@ -7,7 +7,7 @@ from agents.engine.state import FINAL, RunStatus
 from agents.models.capsules import CapsuleVersion
 from agents.models.threads import Owned, Thread
 from approvals.models import Approval
-from tenants.models import ID_LENGTH, TenantObject
+from tenants.models import ID_LENGTH, TenantObject, TenantOwned
 
 TEST_KINDS = ("trial", "judge")
 """Runs that an evaluation makes. They have no effect, and lists leave them out unless asked."""
@@ -133,3 +133,13 @@ class Call(TenantObject):
             models.Index(fields=["tenant", "id"], condition=models.Q(state="unknown"), name="call_unknown"),
             models.Index(fields=["tenant", "id"], condition=models.Q(waiting_until__isnull=False), name="call_waiting"),
         )
+
+
+class Workspace(TenantOwned):
+    """What a run's environment kept after one attempt at a call. It goes when the run ends."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    after = models.CharField(max_length=64)
+    # Of that attempt's intent.
+    seq = models.PositiveIntegerField()
+    saved = models.BinaryField()

@@ -12,6 +12,7 @@ from agents.engine.results import Listener, ModelError, ModelReply
 from agents.engine.state import State
 from agents.providers import catalogue, prices, scripted
 from agents.providers.endpoints import Endpoint
+from agents.spec.hosted import HostedTool
 from agents.spec.models import Candidate
 from tenants import vault
 from tenants.models import Connection, Tenant
@@ -29,9 +30,19 @@ def prepare(
     if isinstance(endpoint := opened(connection, model.connection, capsule), ModelError):
         return endpoint
     assert connection is not None
+    try:
+        tokens = {tool.name: _token(tool, endpoint, capsule) for tool in prompt.hosted if tool.secret}
+    except vault.SecretUnavailable as error:
+        return ModelError("secret_unavailable", str(error))
     remote = import_module("agents.providers.remote")
-    question = remote.Question(prompt, model, prices.find(connection, model.name), listener)
+    question = remote.Question(prompt, model, prices.find(connection, model.name), listener, tokens)
     return partial(remote.request, tenant, endpoint, question)
+
+
+def _token(tool: HostedTool, endpoint: Endpoint, capsule: str) -> str:
+    """The provider is given it, to pass on. So it must be for both."""
+    vault.reveal(str(tool.secret), str(tool.url), capsule)
+    return vault.reveal(str(tool.secret), endpoint.base_url, capsule)
 
 
 def opened(connection: Connection | None, name: str, capsule: str) -> Endpoint | ModelError:
@@ -41,6 +52,8 @@ def opened(connection: Connection | None, name: str, capsule: str) -> Endpoint |
     if missing := catalogue.missing_sdk(connection.provider):
         return ModelError("sdk_missing", missing)
     endpoint = Endpoint.of(connection)
+    if missing := endpoint.lacking_plugin(connection):
+        return ModelError("plugin_unavailable", missing)
     try:
         api_key = vault.reveal(connection.secret.name, endpoint.base_url, capsule) if connection.secret else None
     except vault.SecretUnavailable as error:

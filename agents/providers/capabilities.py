@@ -32,6 +32,8 @@ def report(connection: Connection, model: str) -> Report:
     if missing := catalogue.missing_sdk(connection.provider):
         raise Conflict(missing, code="sdk_missing")
     endpoint = Endpoint.of(connection)
+    if missing := endpoint.lacking_plugin(connection):
+        raise Conflict(missing, code="plugin_unavailable")
     profile = {} if endpoint.provider == "scripted" else _profile(endpoint, model)
     hosted = {tool.__name__ for tool in profile.get("supported_native_tools", ())}
     can: dict[Capability, bool] = {
@@ -46,7 +48,7 @@ def report(connection: Connection, model: str) -> Report:
         "web_search": "WebSearchTool" in hosted or endpoint.provider == "perplexity",
         "realtime": any(word in model for word in ("realtime", "-live", "native-audio")),
     }
-    known = endpoint.provider not in ("openai-compatible", "scripted")
+    known = endpoint.provider not in ("openai-compatible", "plugin", "scripted")
     tier: Tier = "A" if can["approvals"] else "B" if known and can["tools"] and can["structured_output"] else "C"
     window = endpoint.options.context_window or profile.get("context_window")
     return Report(provider=endpoint.provider, model=model, tier=tier, capabilities=can, context_window=window)

@@ -6,7 +6,8 @@ from typing import Literal
 
 Provider = Literal[
     "anthropic", "openai", "google", "mistral", "groq", "xai", "cohere", "perplexity", "togetherai", "deepinfra",
-    "cerebras", "openrouter", "azure", "amazon-bedrock", "google-vertex", "openai-compatible", "scripted",
+    "cerebras", "openrouter", "azure", "amazon-bedrock", "google-vertex", "openai-compatible", "plugin",
+    "scripted",
 ]  # fmt: skip
 
 
@@ -43,6 +44,7 @@ PROVIDERS = {
         "Google Vertex AI", "google", "https://{region}-aiplatform.googleapis.com", "google-cloud", "google"
     ),
     "openai-compatible": Facts("OpenAI-compatible: Ollama, vLLM, LiteLLM", "openai"),
+    "plugin": Facts("A plugin's", "plugin"),
     "scripted": Facts("Scripted: for trying things out, with no key", ""),
 }
 REGIONAL = ("amazon-bedrock", "google-vertex")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from httpx2 import AsyncClient
 
+from agents.plugins import installed
 from agents.providers import catalogue
 from agents.providers.adapters.access import Access
 from agents.spec.connections import ConnectionOptions
@@ -32,6 +33,10 @@ class Endpoint:
             connection.provider, catalogue.address(connection.provider, connection.base_url, options.region), options
         )
 
+    def lacking_plugin(self, connection: Connection) -> str | None:
+        name = self.options.plugin
+        return installed.lacking_part("provider", name, connection.tenant.plugins) if name else None
+
     def load_sdk(self) -> Any:
         """It takes seconds, which only a process that calls a model should pay, and not on its event loop."""
         _forget_the_hosts_keys()
@@ -39,7 +44,14 @@ class Endpoint:
 
     def build(self, model: str, http: AsyncClient, seconds: float, **changes: Any) -> "Model":
         access = Access(
-            self.provider, model, self.base_url, http, seconds + 1, self.api_key or "none", self.options.region
+            self.provider,
+            model,
+            self.base_url,
+            http,
+            seconds + 1,
+            self.api_key or "none",
+            self.options.region,
+            plugin=self.options.plugin,
         )
         built: Model = self.load_sdk().build(replace(access, **changes))
         return built

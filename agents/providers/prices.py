@@ -35,6 +35,8 @@ def find(connection: Connection, model: str) -> Price | None:
         return Rates.model_validate(own).cost
     if connection.provider == "scripted":
         return Rates(input_per_million=Decimal(), output_per_million=Decimal()).cost
+    if connection.provider == "plugin":
+        return None
     if connection.provider != "openai-compatible":
         return _published(model, provider_id=PROVIDERS[connection.provider].priced_as or connection.provider)
     # An address that is not a known provider's is a proxy or a local server, so only the name is left to go by.

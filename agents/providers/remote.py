@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
@@ -15,8 +15,8 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from agents.engine.prompt import BYTES_IN_A_TOKEN, Prompt
-from agents.engine.results import Ask, Listener, ModelError, ModelReply
-from agents.providers import service_accounts, transcript
+from agents.engine.results import Ask, Hosted, Listener, ModelError, ModelReply
+from agents.providers import hosted, service_accounts, transcript
 from agents.providers.endpoints import Endpoint
 from agents.providers.prices import Price
 from agents.spec.models import FREE_TOOL_CHOICES, Candidate
@@ -44,18 +44,21 @@ class Question:
     model: Candidate
     price: Price | None
     listener: Listener | None
+    tokens: dict[str, str] = field(default_factory=dict, repr=False)
+    """Of hosted MCP servers, by tool."""
 
 
 async def request(tenant: Tenant, endpoint: Endpoint, question: Question, seconds: float) -> ModelReply | ModelError:
     seconds = min(seconds, endpoint.options.timeout_seconds or seconds)
-    scrub = scrubber(endpoint.api_key or "")
+    scrub = scrubber(endpoint.api_key or "").with_also(question.tokens.values())
     if too_long := _too_long(question, endpoint.options.context_window):
         return too_long
     try:
         async with asyncio.timeout(seconds), outbound.client(tenant) as http:
             model, scrub = await reach(tenant, endpoint, question.model.name, http, seconds)
+            scrub = scrub.with_also(question.tokens.values())
             response = await _ask(model, http, question, scrub)
-        reply = transcript.from_response(response, endpoint.provider, scrub)
+        reply = transcript.from_response(response, endpoint.provider, scrub, question.prompt.hosted)
         if refusal := _refusal(response, question.model.stream) or _oversize(reply):
             return replace(refusal, may_have_cost=True)
         cached = min(max(response.usage.cache_read_tokens, 0), reply.input_tokens)
@@ -133,6 +136,7 @@ async def _ask(model: Model, http: httpx2.AsyncClient, question: Question, scrub
     if question.prompt.tools and not model.profile.get("supports_tools", True):
         raise UserError(f"{question.model.name} cannot call tools, and the capsule has some")
     prompt, parameters = _parameters(model, question.prompt)
+    parameters = replace(parameters, native_tools=[hosted.native(tool, question.tokens) for tool in prompt.hosted])
     messages = transcript.to_messages(prompt)
     if model.system == "anthropic" and "temperature" in settings:
         # Later versions of Anthropic's API have no temperature, and the library would drop it.
@@ -180,7 +184,11 @@ def _refusal(response: ModelResponse, streamed: bool) -> ModelError | None:
 
 def _oversize(reply: ModelReply) -> ModelError | None:
     calls = sum(isinstance(part, Ask) for part in reply.parts)
-    size = sum(len(part.arguments if isinstance(part, Ask) else part.text) for part in reply.parts)
+    size = sum(
+        len(part.arguments if isinstance(part, Ask) else part.text)
+        for part in reply.parts
+        if not isinstance(part, Hosted)
+    )
     if size <= MAX_REPLY_CHARACTERS and calls <= MAX_CALLS_IN_A_REPLY:
         return None
     limit = f"{MAX_REPLY_CHARACTERS:,} characters and {MAX_CALLS_IN_A_REPLY} calls"

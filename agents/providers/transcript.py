@@ -1,6 +1,7 @@
 """Translation between our stored entries and pydantic-ai's messages."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic_ai import messages as m
@@ -8,9 +9,11 @@ from pydantic_ai import messages as m
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
 from agents.engine.prompt import Prompt
-from agents.engine.results import Ask, ModelReply
+from agents.engine.results import Ask, Hosted, ModelReply
 from agents.engine.state import Turn
+from agents.providers import hosted
 from agents.providers.catalogue import PROVIDERS
+from agents.spec.hosted import HostedTool
 from tenants import jsontext
 from tenants.scrubbing import Scrubber
 
@@ -42,6 +45,8 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
             said += [m.TextPart(part.text, **origin)] if part.text or turn.calls else []
         elif isinstance(part, e.Thinking):
             said.append(m.ThinkingPart(part.text, signature=part.signature, **origin))
+        elif isinstance(part, e.HostedUse):
+            said += _hosted_exchange(part, calls[part.call], origin)
         else:
             call = calls[part.call]
             # Providers refuse a transcript in which an id repeats, though some of them repeat ids.
@@ -55,6 +60,18 @@ def _exchange(turn: Turn, taken: set[str]) -> list[m.ModelMessage]:
     return [message for message in (reply, m.ModelRequest(results)) if message.parts]
 
 
+def _hosted_exchange(part: e.HostedUse, call: Call, origin: dict[str, Any]) -> list[m.ModelResponsePart]:
+    """A provider takes back only its own shapes, so a result that was cut or withheld is left out."""
+    if not isinstance(call.output, dict | list):
+        return []
+    name, id = call.request.name, part.provider_call_id
+    about: dict[str, Any] = {"provider_name": part.provider, "provider_details": part.result_details}
+    return [
+        m.NativeToolCallPart(name, call.arguments, id, **origin),
+        m.NativeToolReturnPart(name, call.output, id, **about),
+    ]
+
+
 def _result(call: Call, wire_id: str) -> m.ToolReturnPart:
     assert call.outcome is not None, "the model is asked again only when every call has its result"
     content = jsontext.as_text(call.result)
@@ -62,9 +79,13 @@ def _result(call: Call, wire_id: str) -> m.ToolReturnPart:
     return m.ToolReturnPart(call.request.name, content, wire_id, outcome=outcome)
 
 
-def from_response(response: m.ModelResponse, provider: str, scrub: Scrubber) -> ModelReply:
-    parts: list[e.Text | e.Thinking | Ask] = []
+def from_response(
+    response: m.ModelResponse, provider: str, scrub: Scrubber, offered: Sequence[HostedTool] = ()
+) -> ModelReply:
+    parts: list[e.Text | e.Thinking | Ask | Hosted] = []
     for part in response.parts:
+        if isinstance(part, m.NativeToolCallPart):
+            parts += filter(None, [hosted.use_of(part, response, offered, scrub)])
         if not isinstance(part, m.TextPart | m.ThinkingPart | m.ToolCallPart):
             continue
         details = json.loads(json.dumps(part.provider_details, default=str))

@@ -16,10 +16,11 @@ from agents.engine import events as e
 from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
-from agents.engine.steps import Action, AskModel, Context, Send
-from agents.runner import leases, performing
+from agents.engine.steps import Action, Context, Send
+from agents.runner import leases
 from agents.runner.leases import Lease, draining
 from agents.runner.narrating import Narrator
+from agents.runner.performing import Performer
 from agents.runs.journal import Journal, lock
 from tenants.database import release_connection
 from tenants.scope import tenant_scope
@@ -40,7 +41,7 @@ class Intent:
 
     @property
     def abortable(self) -> bool:
-        return isinstance(self.action, AskModel) or self.action.abortable
+        return self.action.abortable
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ def commit(
 def _begin(lease: Lease, intent: Intent, state: State) -> Flight:
     action, began = intent.action, time.monotonic()
     narrator = Narrator(intent.entry, state, intent.context)
-    prepared = performing.prepare(lease, action, state, intent.context, intent.deadline, narrator)
+    prepared = Performer(lease, state, intent.context, intent.deadline, narrator).prepare(action)
     if callable(prepared):
         return Flight(intent, eventloop.submit(_timed(narrator.tell_of(prepared(action.seconds)))), time.monotonic())
     searched = isinstance(action, Send) and not action.tool.is_sent

@@ -41,8 +41,10 @@ class Lease:
     def holds(self, run: Run) -> bool:
         return run.fence == self.fence and run.leased
 
-    def is_good(self) -> bool:
-        return not self.interrupted.done() and time.monotonic() < self.renewed_at + settings.LEASE_SECONDS
+    def may_send(self, deadline: float) -> bool:
+        return not self.interrupted.done() and time.monotonic() < min(
+            deadline, self.renewed_at + settings.LEASE_SECONDS
+        )
 
 
 def expiry(now: datetime) -> datetime:

@@ -23,7 +23,7 @@ class RunLine(Line):
         self.lease, self._call, self._deadline, self._narrator = lease, call, deadline, narrator
 
     def may_send(self) -> bool:
-        return self.lease.is_good() and time.monotonic() < self._deadline
+        return self.lease.may_send(self._deadline)
 
     def is_cancelled(self) -> bool:
         return self.lease.interrupted.done()

@@ -9,7 +9,7 @@ from typing import Any
 
 from agents import live
 from agents.engine import events as e
-from agents.engine.results import Ask, ModelReply, Outcome
+from agents.engine.results import Ask, Hosted, ModelReply, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Context
 from tenants import jsontext
@@ -28,8 +28,10 @@ class Narrator:
         self._topics = [context.run, *([state.created.thread] if state.created.turn and state.created.thread else [])]
         above = (guardrail for ancestor in context.ancestors for guardrail in ancestor.guardrails)
         guardrails = (*context.capsule.guardrails, *context.standing.policy.guardrails, *above)
-        stages = {stage for guardrail in guardrails for stage in guardrail.at}
-        # Nobody may read what a guardrail has yet to.
+        stages: set[str] = {stage for guardrail in guardrails for stage in guardrail.at}
+        stages |= context.plugged.stages
+        stages |= {"output", "tool_input"} if "model_response" in stages else set()
+        # Nobody may read what a guardrail or a hook has yet to.
         self._shows_text, self._shows_calls = "output" not in stages, "tool_input" not in stages
         self._shows_text &= state.summing_up is None
         self._shows_reports = "tool_output" not in stages
@@ -83,7 +85,7 @@ class Narrator:
     def _news(self, reply: ModelReply, unsettled: Callable[[str], int]) -> list[dict[str, Any]]:
         deltas = []
         for index, part in enumerate(reply.parts):
-            if not (self._shows_calls if isinstance(part, Ask) else self._shows_text):
+            if isinstance(part, Hosted) or not (self._shows_calls if isinstance(part, Ask) else self._shows_text):
                 continue
             whole, told = part.arguments if isinstance(part, Ask) else part.text, self._told.get(index, "")
             whole = whole[: len(whole) - unsettled(whole)]

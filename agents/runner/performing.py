@@ -1,43 +1,138 @@
 """From an action whose intent is committed to the work that carries it out."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from importlib import import_module
+from typing import TypeVar
 
-from agents.engine.results import Outcome, ToolResult
+from agents import eventloop
+from agents.engine import hooks
+from agents.engine.results import Consulted, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
-from agents.engine.steps import Action, AskModel, Context, Send
+from agents.engine.steps import Action, AskModel, Consult, Context, Send
 from agents.models import Run
+from agents.plugins import calling as plugin_tools
+from agents.plugins.attaching import Services
+from agents.plugins.intercepting import Interception
+from agents.plugins.values import Stop
 from agents.providers import calling
-from agents.runner.leases import Lease
+from agents.runner import services
+from agents.runner.leases import WATCH_SECONDS, Lease
 from agents.runner.lines import RunLine
 from agents.runner.narrating import Narrator
+from agents.sandbox import workspaces
+from agents.spec.plugins import PluginTool
 from agents.spec.tools import RemoteTool
 from agents.stores import tools as stores
+from agents.tools import results
 from agents.tools.attempt import Attempt, Occasion
 from tenants.errors import Problem
+from tenants.scrubbing import Scrubber
+
+T = TypeVar("T")
 
 Prepared = Callable[[float], Awaitable[Outcome]] | Outcome
 """A function to call on the event loop with the seconds allowed, or the outcome."""
 
-
-def prepare(
-    lease: Lease, action: Action, state: State, context: Context, deadline: float, narrator: Narrator
-) -> Prepared:
-    if isinstance(action, AskModel):
-        return calling.prepare(lease.tenant, context.capsule.name, state, action.model, action.prompt, narrator)
-    try:
-        return _call(RunLine(lease, action.call, deadline, narrator), action, state, context)
-    except Problem as problem:
-        return ToolResult("failed", problem.detail, problem.code)
+_TOO_LATE = "The worker was held up past the intent's deadline or its lease."
 
 
-def _call(line: RunLine, send: Send, state: State, context: Context) -> Prepared:
-    assert state.created is not None
-    tool = send.tool
-    if isinstance(tool, RemoteTool):
-        occasion = Occasion(line.lease.tenant, context.capsule.name, state.created.user, context.run_context)
-        # A protocol's SDK takes a while to load, which only a process that uses it should pay.
-        adapter = import_module(f"agents.tools.{tool.kind}")
-        prepared: Prepared = adapter.prepare(tool, send, Attempt(tool, occasion, line, send.call.key(tool)))
-        return prepared
-    return stores.search(Run.objects.select_related("tenant").get(id=context.run), context, send.call)
+@dataclass
+class Performer:
+    """Of one action."""
+
+    lease: Lease
+    state: State
+    context: Context
+    deadline: float
+    narrator: Narrator
+
+    def prepare(self, action: Action) -> Prepared:
+        if isinstance(action, Consult):
+            return partial(self._consult, action)
+        if isinstance(action, AskModel):
+            capsule, tenant = self.context.capsule.name, self.lease.tenant
+            prepared = calling.prepare(tenant, capsule, self.state, action.model, action.prompt, self.narrator)
+            intercepted = "model_response" in self.context.plugged.stages and not self.state.summing_up
+            return (
+                partial(self._ask, prepared, action, intercepted) if intercepted or not action.abortable else prepared
+            )
+        try:
+            return self._call(action)
+        except Problem as problem:
+            return ToolResult("failed", problem.detail, problem.code)
+
+    @cached_property
+    def _services(self) -> Services:
+        return services.of(self.lease, self.state, self.context)
+
+    def _call(self, send: Send) -> Prepared:
+        assert self.state.created is not None
+        tool, context, tenant = send.tool, self.context, self.lease.tenant
+        line = RunLine(self.lease, send.call, self.deadline, self.narrator)
+        if isinstance(tool, RemoteTool):
+            occasion = Occasion(tenant, context.capsule.name, self.state.created.user, context.run_context)
+            # A protocol's SDK takes a while to load, which only a process that uses it should pay.
+            adapter = import_module(f"agents.tools.{tool.kind}")
+            prepared: Prepared = adapter.prepare(tool, send, Attempt(tool, occasion, line, send.call.key(tool)))
+            return prepared
+        if isinstance(tool, PluginTool):
+
+            def call() -> ToolResult:
+                result = plugin_tools.call(tool, send, context, self._services, line.progress)
+                return results.fitted(result, tool.max_response_bytes, Scrubber(()))
+
+            return partial(self._locally, call)
+        if tool.is_sent:
+            return partial(
+                self._locally, partial(workspaces.call, tenant, send, self.state, context, self._services.cancelled)
+            )
+        return stores.search(Run.objects.select_related("tenant").get(id=context.run), context, send.call)
+
+    async def _locally(self, call: Callable[[], ToolResult], seconds: float) -> ToolResult:
+        def in_time() -> ToolResult:
+            return call() if self.lease.may_send(self.deadline) else ToolResult("retry", _TOO_LATE, "not_sent")
+
+        try:
+            return await self._in_thread(in_time, seconds)
+        except TimeoutError:
+            return ToolResult(
+                "unknown", f"It did not return within {seconds:g} s, and may still be at work.", "timeout"
+            )
+
+    async def _consult(self, action: Consult, seconds: float) -> Consulted:
+        interception = Interception(action.intent.stage, action.call, self.state, self.context, self._services)
+        try:
+            return await self._in_thread(partial(interception.consult, action), seconds)
+        except TimeoutError:
+            return Consulted((interception.stopped(Stop(f"it did not return within {seconds:g} s")),))
+
+    async def _ask(
+        self, prepared: calling.ModelCall | ModelReply | ModelError, action: AskModel, intercepted: bool, seconds: float
+    ) -> Outcome:
+        if not (action.abortable or self.lease.may_send(self.deadline)):
+            return ModelError("not_sent", _TOO_LATE)
+        reply = await prepared(seconds) if callable(prepared) else prepared
+        if not (intercepted and isinstance(reply, ModelReply)):
+            return reply
+        interception = Interception("model_response", None, self.state, self.context, self._services)
+        try:
+            return await self._in_thread(partial(interception.reply, reply), hooks.SECONDS)
+        except TimeoutError:
+            return interception.withheld(reply, Stop(f"it did not return within {hooks.SECONDS:g} s"))
+
+    async def _in_thread(self, work: Callable[[], T], seconds: float) -> T:
+        """A thread cannot be stopped. It is told when the run is cancelled, and when nobody waits for it any more."""
+        cancelled = self._services.cancelled
+        running = asyncio.ensure_future(eventloop.in_thread(self.lease.tenant.id, work))
+        try:
+            async with asyncio.timeout(seconds):
+                while not (await asyncio.wait([running], timeout=WATCH_SECONDS))[0]:
+                    if self.lease.interrupted.done():
+                        cancelled.set()
+            return running.result()
+        finally:
+            if not running.done():
+                cancelled.set()

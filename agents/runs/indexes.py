@@ -7,7 +7,7 @@ from decimal import Decimal
 from agents.engine import events as e
 from agents.engine.calls import CallState
 from agents.engine.state import State
-from agents.models import Call, ModelUse, Run
+from agents.models import Call, ModelUse, Run, Workspace
 from agents.spec.capsule import CapsuleSpec
 from approvals import voting
 from approvals.models import ApprovalStatus, Vote
@@ -26,6 +26,8 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
         _index(run, entry)
         if isinstance(entry.event, e.ModelResponded) and capsule.model:
             _count_use(run, capsule.model.in_order[before.candidate].name, entry.event, entry.at)
+        if isinstance(entry.event, e.ModelReturned) and capsule.model and entry.event.code is None:
+            _count_use(run, capsule.model.name, entry.event, entry.at)
     _update_calls(run, after, {entry.event.call for entry in entries if isinstance(entry.event, e.CallEvent)})
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
@@ -37,6 +39,8 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
         run.history = cursor.model_dump(mode="json") | own
     asking = any(isinstance(intent.event, e.ModelRequested) for intent in after.intents)
     run.calling = capsule.model.in_order[after.candidate].connection if asking and capsule.model else ""
+    if after.end and capsule.environment:
+        Workspace.objects.filter(run=run).delete()
     if after.end:
         run.end_seq, run.finished_at, run.context = after.end.seq, after.end.at, ""
         run.error_code = after.end.event.code if isinstance(after.end.event, e.RunFailed) else ""
@@ -67,7 +71,7 @@ def _index(run: Run, entry: e.Recorded) -> None:
         Call.objects.filter(id=event.call).update(undone_by=event.run)
 
 
-def _count_use(run: Run, model: str, reply: e.ModelResponded, at: datetime) -> None:
+def _count_use(run: Run, model: str, reply: e.ModelResponded | e.ModelReturned, at: datetime) -> None:
     ModelUse.objects.create(
         run=run,
         day=at.astimezone(UTC).date(),

@@ -12,13 +12,13 @@ from django.db.models.functions import Length
 from agents import live
 from agents.capsules.versions import spec_of
 from agents.engine import events as e
-from agents.engine import guardrails, limits, loop
+from agents.engine import guardrails, hooks, limits, loop
 from agents.engine.calls import Call
 from agents.engine.folding import evolve
 from agents.engine.state import State
 from agents.engine.steps import Action, Apply, Context, Record, Step, Wait
 from agents.models import Run
-from agents.runs import children, indexes, logs, notices, turns
+from agents.runs import children, indexes, logs, notices, plugging, turns
 from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
 from agents.stores import tools as stores
@@ -64,8 +64,9 @@ class Journal:
         capsule, ancestors = capsule_of(run, created), ancestors_of(created)
         self.now = database_now()
         self._standing = Standing(run, capsule, ancestors, (created and created.through) or (), self.now)
+        plugged = plugging.attach(run, created, capsule, ancestors, self._standing)
         self.context = Context(
-            run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32), ancestors
+            run.id, capsule, self.now, self._standing, new_id, partial(secrets.token_hex, 32), ancestors, plugged
         )
         self._entries: list[e.Recorded] = []
         self._drafts: list[Draft] = []
@@ -76,7 +77,7 @@ class Journal:
     def add(self, *events: e.Event, by: Principal | None = None) -> None:
         for event in (screened for given in events for screened in guardrails.screen(given, self.state, self.context)):
             theirs = by and not isinstance(event, e.GuardrailTriggered)
-            draft = event.draft(by.actor, by.via) if by and theirs else event.draft(SYSTEM)
+            draft = event.draft(by.actor, by.via) if by and theirs else event.draft(hooks.author_of(event) or SYSTEM)
             entry = e.Recorded(event, self.state.seq + 1, self.now, draft.actor, len(draft.payload or b""))
             self.state = evolve(self.state, entry)
             if isinstance(event, e.HistoryAttached):
@@ -128,6 +129,7 @@ class Journal:
             children.wake_parent(run, self.now)
         for cancel in (entry.event for entry in self._entries if isinstance(entry.event, e.ChildCancelled)):
             Journal(lock(str(cancel.run)))._be_cancelled()
+        plugging.announce(self.context.plugged, run, self._entries, self.state, partial(_add_later, run.id))
         topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
 
@@ -184,3 +186,9 @@ def appending(run_id: str) -> Iterator[Journal]:
         if not journal.run.leased:
             journal.advance(may_act=False)
         journal.write()
+
+
+def _add_later(run_id: str, event: e.Event) -> None:
+    with appending(run_id) as journal:
+        if not journal.state.erased:
+            journal.add(event)

@@ -24,7 +24,8 @@ def routing_of(spec: CapsuleSpec) -> list[e.Event]:
     """The entry that records which of its models can serve, if there is a choice. Raises if none can."""
     if spec.model is None:
         raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
-    return [routed] if (routed := capabilities.route(spec.model)) else []
+    needs = tuple(dict.fromkeys((*spec.model.requires, *(tool.needs for tool in spec.hosted))))
+    return [routed] if (routed := capabilities.route(spec.model.model_copy(update={"requires": needs}))) else []
 
 
 def instructions_of(spec: CapsuleSpec, user: str | None, context: dict[str, Any]) -> list[e.Event]:

@@ -68,6 +68,12 @@ class Standing:
     def is_authentic(self, text: str, signature: str) -> bool:
         return encryption.is_signed(text, signature)
 
+    def sign(self, text: str) -> str:
+        return encryption.sign(text)
+
+    def is_budgeted(self, tool: str) -> bool:
+        return self._account.counts(tool)
+
     def afford_call(self, call: Call) -> tuple[str, ...] | Refusal:
         tool = self._capsule.tool(call.tool)
         assert tool is not None
@@ -125,6 +131,10 @@ class Standing:
                 self._account.reserve(event.call, self._affordable.pop(event.call))
             case e.ModelRequested() if event.reserved is not None:
                 self._account.reserve(MODEL, self._affordable.pop(MODEL))
+            case e.ModelLent() if event.reserved is not None:
+                self._account.reserve(event.loan, self._affordable.pop(MODEL))
+            case e.ModelReturned() if self._account.counts(None):
+                self._account.settle(event.loan, _cost_of(event))
             case e.InputRequested(given=True, live=None) if (
                 event.tool
                 and self._account.counts(event.tool)
@@ -144,12 +154,14 @@ class Standing:
                 self._account.settle(MODEL, _cost_of(event))
 
 
-def _cost_of(event: e.ModelResponded | e.ModelFailed | e.ModelInterrupted) -> Decimal | None:
+def _cost_of(event: e.ModelResponded | e.ModelFailed | e.ModelInterrupted | e.ModelReturned) -> Decimal | None:
     """None when it is not known, so that all that was reserved counts as spent."""
     match event:
-        case e.ModelResponded(cost=str(cost)) if event.input_tokens or event.output_tokens:
+        case e.ModelResponded(cost=str(cost)) | e.ModelReturned(cost=str(cost)) if (
+            event.input_tokens or event.output_tokens
+        ):
             return Decimal(cost)
-        case e.ModelFailed(may_have_cost=False):
+        case e.ModelFailed(may_have_cost=False) | e.ModelReturned(code=str(), may_have_cost=False):
             return Decimal()
     return None
 

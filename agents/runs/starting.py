@@ -114,6 +114,8 @@ def create_direct(
     """Once the right to do it is checked."""
     spec = spec_of(version.id)
     declared = get_tool(spec, tool)
+    if declared.kind == "hosted":
+        raise Conflict(f"{tool} is its provider's, and runs only inside a model call.", code="hosted_tool")
     if undoes:
         # The first run's context is gone, so the rollback's own arguments stand in for it.
         context = schemas.with_defaults(spec.context_schema, request.context)
@@ -205,6 +207,8 @@ def create_run(
         **once or {},
     )
     journal = Journal(run, created=created)
+    if lacking := journal.context.plugged.lacking:
+        raise Conflict(lacking, code="plugin_unavailable")
     journal.add(created, *first, by=by)
     journal.advance(may_act=False)
     journal.write()

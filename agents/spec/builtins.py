@@ -3,13 +3,15 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from agents.spec.environments import EnvironmentUse
 from agents.spec.questions import Question
-from agents.spec.tools import Tool, ToolPermission
+from agents.spec.tools import Recovery, Tool, ToolPermission
 from tenants.errors import suggestion
 from tenants.validation import Document, Whole
 
-Feature = Literal["questions", "skills", "memory", "state", "artifacts"]
+Feature = Literal["questions", "skills", "memory", "state", "artifacts", "environment"]
 ArtifactType = Literal["file", "data", "dataset"]
 
 
@@ -22,6 +24,7 @@ def _usable(name: str) -> str:
 Key = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_usable)]
 MaybeKey = Annotated[Key | None, BeforeValidator(lambda given: None if given == "" else given)]
 
+_TO_ACQUIRE_AND_RELEASE = 30
 _AN_AUTHORS = ("description", "risk", "summary", "labels", "restricted_to", "hidden", "requires_approval")
 
 
@@ -95,6 +98,16 @@ class ListArtifacts(Document):
     pass
 
 
+class RunShell(Document):
+    command: str = Field(min_length=1, max_length=100_000)
+
+
+class RunPython(Document):
+    code: str = Field(min_length=1, max_length=100_000, description="Print what you need to see.")
+
+
+_IN_A_WORKSPACE = "in a private workspace. Its files stay for your later calls; processes and variables do not."
+
 _CATALOGUE: dict[str, tuple[Feature, ToolPermission, type[Document], str]] = {
     "request_input": ("questions", "read", Question, "Ask the user a question, and wait for the answer."),
     "learn_skill": ("skills", "read", LearnSkill, "Load the instructions of one of your skills."),
@@ -112,6 +125,8 @@ _CATALOGUE: dict[str, tuple[Feature, ToolPermission, type[Document], str]] = {
     "append_artifact": ("artifacts", "write", AppendArtifact, "Add text to a file, or rows to a dataset."),
     "read_artifact": ("artifacts", "read", ReadArtifact, "Read an artifact of this conversation."),
     "list_artifacts": ("artifacts", "read", ListArtifacts, "List the artifacts of this conversation."),
+    "run_shell": ("environment", "shell", RunShell, f"Run a shell command {_IN_A_WORKSPACE}"),
+    "run_python": ("environment", "code-execution", RunPython, f"Run a Python program {_IN_A_WORKSPACE}"),
 }
 
 
@@ -129,6 +144,8 @@ _SENTENCES = {
     "append_artifact": "Add to {name}",
     "read_artifact": "Read {name}",
     "list_artifacts": "List the artifacts",
+    "run_shell": "Run a shell command",
+    "run_python": "Run Python",
 }
 
 
@@ -136,6 +153,7 @@ class BuiltinTool(Tool):
     """As an author lists it, to turn it on or to change how it is described and governed."""
 
     kind: Literal["builtin"]
+    recovery: SkipJsonSchema[Recovery | None] = None
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
@@ -156,9 +174,25 @@ class BuiltinTool(Tool):
     def takes(self) -> type[Document]:
         return _CATALOGUE[self.name][2]
 
-    def completed(self) -> Self:
+    @property
+    def is_sent(self) -> bool:
+        return self.feature == "environment"
+
+    @property
+    def recovers_by(self) -> Recovery:
+        return self.recovery or super().recovers_by
+
+    def completed(self, environment: EnvironmentUse | None = None) -> Self:
         _, permission, _, description = _CATALOGUE[self.name]
-        own = {"permissions": (permission,), "input_schema": _SCHEMAS[self.name]}
+        own: dict[str, Any] = {"permissions": (permission,), "input_schema": _SCHEMAS[self.name]}
+        if environment and self.is_sent:
+            own["timeout_seconds"] = environment.timeout_seconds + _TO_ACQUIRE_AND_RELEASE
+            own["recovery"] = "retry" if environment.manifest.get("repeatable") is True else "hold"
+            own["permissions"] = (
+                (permission,)
+                if environment.manifest.get("network") is False
+                else tuple(sorted((permission, "network")))
+            )
         texts = {"description": self.description or description, "summary": self.summary or _SENTENCES[self.name]}
         return self.model_copy(update=own | texts)
 

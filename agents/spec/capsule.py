@@ -1,4 +1,5 @@
 import hashlib
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal
 
@@ -7,8 +8,11 @@ from pydantic import Field
 
 from agents.spec import builtins
 from agents.spec.abilities import ClientTools, Compaction, Memory, Scope, Skill, Switch
+from agents.spec.environments import EnvironmentUse
+from agents.spec.hosted import HostedTool
 from agents.spec.kinds import AnyTool
 from agents.spec.models import ModelChoice
+from agents.spec.plugins import PluginUse
 from agents.spec.policy import Guardrail, Policy
 from agents.spec.tools import WEEK, Tool
 from tenants import jsontext
@@ -67,6 +71,8 @@ class CapsuleSpec(Document):
     state: bool = Field(False, description="It has a key-value store that all its runs share.")
     state_schema: dict[str, Any] | None = Field(None, description="JSON Schema of that store, as one object.")
     artifacts: bool = False
+    environment: Switch[EnvironmentUse] = Field(None, description="It has `run_shell` and `run_python`.")
+    plugins: tuple[PluginUse, ...] = Field((), max_length=20, description="Their hooks run in this order.")
     client_tools: Switch[ClientTools] = Field(None, description="A caller may bring tools with each run.")
     scope_context: bool = Field(False, description="A caller may bring text for the model with each run.")
 
@@ -85,6 +91,7 @@ class CapsuleSpec(Document):
             "memory": self.memory,
             "state": self.state or self.state_schema,
             "artifacts": self.artifacts,
+            "environment": self.environment,
         }
         tools: list[Tool] = [tool for feature, wanted in on.items() if wanted for tool in builtins.of_feature(feature)]
         return [*tools, self.client_tools.tool] if self.client_tools else tools
@@ -93,7 +100,9 @@ class CapsuleSpec(Document):
     def _tools(self) -> dict[str, Tool]:
         found: dict[str, Tool] = {}
         for tool in (*(tool for _, tool in self.listed), *self.implied):
-            found.setdefault(tool.name, tool.completed() if isinstance(tool, builtins.BuiltinTool) else tool)
+            found.setdefault(
+                tool.name, tool.completed(self.environment) if isinstance(tool, builtins.BuiltinTool) else tool
+            )
         return found
 
     @property
@@ -103,7 +112,18 @@ class CapsuleSpec(Document):
     @property
     def offered(self) -> list[Tool]:
         """Those that a model may call: always, or while their scope is on."""
-        return [tool for tool in self.all_tools if not tool.hidden]
+        return [tool for tool in self.all_tools if not (tool.hidden or isinstance(tool, HostedTool))]
+
+    @property
+    def hosted(self) -> list[HostedTool]:
+        return [tool for tool in self.all_tools if isinstance(tool, HostedTool)]
+
+    def changed(self, **fields: Any) -> "CapsuleSpec":
+        return CapsuleSpec(**{name: getattr(self, name) for name in CapsuleSpec.model_fields} | fields)
+
+    def with_each_tool(self, change: Callable[[Tool], Tool]) -> "CapsuleSpec":
+        scopes = tuple(scope.model_copy(update={"tools": tuple(map(change, scope.tools))}) for scope in self.scopes)
+        return self.changed(tools=tuple(map(change, self.tools)), scopes=scopes)
 
     def tool(self, name: str | None) -> Tool | None:
         return self._tools.get(name or "")

@@ -5,13 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints
 
-from tenants.validation import Document, Number, Whole
+from tenants.validation import Document, Name, Number, Whole
 
 
 class ConnectionOptions(Document):
     region: Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]{1,40}$")] | None = Field(
         None, description="For `amazon-bedrock` and `google-vertex`."
     )
+    plugin: Name | None = Field(None, description="For the provider `plugin`: the one that builds its models.")
     context_window: Whole | None = Field(None, ge=1, lt=2**31, description="In tokens. A longer prompt is refused.")
     timeout_seconds: Number | None = Field(None, gt=0, le=3600, description="The most for one attempt of any capsule.")
     concurrency: Whole | None = Field(None, ge=1, le=100_000, description="Model calls at once, on all workers.")

@@ -6,10 +6,12 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from agents.spec.builtins import BuiltinTool
 from agents.spec.delegates import AgentTool
+from agents.spec.hosted import HostedTool
+from agents.spec.plugins import PluginTool
 from agents.spec.protocols import A2aTool, McpTool
 from agents.spec.tools import ClientTool, HttpTool, Tool
 
-_Any = HttpTool | McpTool | ClientTool | AgentTool | A2aTool | BuiltinTool
+_Any = HttpTool | McpTool | PluginTool | ClientTool | AgentTool | A2aTool | HostedTool | BuiltinTool
 _KINDS: dict[str, type[Tool]] = {get_args(kind.model_fields["kind"].annotation)[0]: kind for kind in get_args(_Any)}
 
 
@@ -21,7 +23,7 @@ def _of_its_kind(given: Any) -> Tool:
 
 
 class _Kinded(BaseModel):
-    kind: Literal["http", "mcp", "client", "agent", "a2a", "builtin"]
+    kind: Literal["http", "mcp", "plugin", "client", "agent", "a2a", "hosted", "builtin"]
 
 
 AnyTool = Annotated[_Any, Field(discriminator="kind"), BeforeValidator(_of_its_kind)]

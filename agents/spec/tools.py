@@ -1,6 +1,6 @@
 import hashlib
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
@@ -89,9 +89,6 @@ class Pages(Document):
 class Tool(Document):
     """What the gate needs to know of any tool."""
 
-    is_sent: ClassVar[bool] = False
-    """A worker carries it out, between two commits."""
-
     name: ToolName
     kind: str
     description: str = ""
@@ -115,6 +112,15 @@ class Tool(Document):
     )
     timeout_seconds: Number = Field(30, gt=0, le=3600)
     retries: Retries = Retries()
+
+    @property
+    def is_sent(self) -> bool:
+        """Whether a worker carries it out, between two commits."""
+        return False
+
+    @property
+    def has_dry_run(self) -> bool:
+        return False
 
     @property
     def alias(self) -> str:
@@ -164,8 +170,6 @@ class ClientTool(Tool):
 class RemoteTool(Tool):
     """A tool on a server."""
 
-    is_sent = True
-
     url: str = Field(max_length=4096)
     headers: dict[HeaderName, HeaderValue] = {}
     credential: Name | None = Field(None, description="The named credential that it signs in with.")
@@ -178,6 +182,10 @@ class RemoteTool(Tool):
         if self.recovery == super().recovers_by:
             object.__setattr__(self, "recovery", None)
         return self
+
+    @property
+    def is_sent(self) -> bool:
+        return True
 
     @property
     def recovers_by(self) -> Recovery:
@@ -231,6 +239,10 @@ class HttpTool(RemoteTool):
     @property
     def reach(self) -> dict[str, Any]:
         return super().reach | {"method": self.method}
+
+    @property
+    def has_dry_run(self) -> bool:
+        return self.dry_run is not None
 
     @property
     def has_body(self) -> bool:

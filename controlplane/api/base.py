@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, get_type_hints
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from controlplane.api import middleware
 from controlplane.api.problems import MEDIA_TYPE, ProblemDocument
 from tenants import jsontext, principals
 from tenants.errors import Fault, Invalid, pointer
@@ -27,6 +28,9 @@ class ApiView(APIView):
         renderer = self.get_renderers()[0]
         return renderer, renderer.media_type
 
+    def through_middleware(self, handle: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+        return handle()
+
 
 class TenantView(ApiView):
     """Runs in the scope of the tenant that the key belongs to, with `self.by` acting."""
@@ -41,6 +45,11 @@ class TenantView(ApiView):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         self.by = self.authenticate()
         self._exits.enter_context(tenant_scope(self.by.tenant.id))
+
+    def through_middleware(self, handle: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+        return middleware.around(
+            handle, middleware.request_of(self.request._request, self.by.tenant, self.by), self.by.tenant
+        )
 
     def authenticate(self) -> Principal:
         headers = self.request.headers
@@ -83,7 +92,10 @@ def operation(
         body, query = hints.get("body"), hints.get("query", NoFields)
 
         @wraps(handler)
-        def handle(view: APIView, request: Request, **arguments: Any) -> HttpResponseBase:
+        def handle(view: ApiView, request: Request, **arguments: Any) -> HttpResponseBase:
+            return view.through_middleware(partial(answer, view, request, arguments))
+
+        def answer(view: ApiView, request: Request, arguments: dict[str, Any]) -> HttpResponseBase:
             parameters = _read_query(query, request)
             arguments |= {"query": parameters} if "query" in hints else {}
             arguments |= {"body": _read_body(body, request)} if body else {}

@@ -5,7 +5,7 @@ import sys
 import typer
 from django.core.exceptions import ImproperlyConfigured
 
-from controlplane.cli import auditing, evaluating, operating, running
+from controlplane.cli import auditing, evaluating, operating, plugins, running
 from tenants.errors import Problem
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.add_typer(running.app)
 app.add_typer(operating.app)
+app.add_typer(plugins.plugin, name="plugin")
 app.add_typer(auditing.app)
 app.add_typer(evaluating.app)
 

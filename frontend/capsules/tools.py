@@ -52,7 +52,10 @@ class Tools(AuthorsPage):
 
     @property
     def tools(self) -> list[Tool]:
-        return [self.spec.tool(tool.name) or tool for tool in self.spec.tools]
+        listed = {tool.name for tool in self.spec.tools}
+        return [
+            tool for tool in self.spec.all_tools if tool.name in listed or (tool.kind == "builtin" and tool.is_sent)
+        ]
 
     def context(self) -> Values:
         return super().context() | {"tools": [(tool, f"try-{tool.name}") for tool in self.tools]}

@@ -90,6 +90,7 @@ class ConnectionForm(Form):
     api_key = forms.Secret("API key", "It is never shown again. For Vertex AI, paste the service account's JSON.")
     base_url = forms.Line("Base URL", "For a compatible server, or a proxy.", example="https://llm.example.com/v1")
     region = forms.Line("Region", "For Bedrock and Vertex AI.")
+    plugin = forms.Line("Plugin", "For a plugin's provider.")
     context_window = forms.Line("Context window", "In tokens. A longer prompt is refused.")
     timeout_seconds = forms.Line("Most seconds for a call")
     concurrency = forms.Line("Most calls at once")

@@ -29,6 +29,11 @@ _SENTENCES = {
     "input.answered": ("{who} answered.", "answer"),
     "input.credential_given": ("The run's user gave their credential, {user_credential}.", None),
     "tool.drifted": ("The server's schema for {tool} was no longer the pinned one.", None),
+    "tool.offer_judged": ("Policy's verdict on offering {tool}: {effect} ({policy}).", "reason"),
+    "tool.hosted": ("The model's provider ran {tool}, or may have.", "arguments"),
+    "hook.judged": ("The verdict of the plugin's handler {hook}: {effect}.", "reason"),
+    "hook.stopped": ("A plugin's hook stopped the {stage}.", "reason"),
+    "hook.rewrote": ("A plugin's hook changed the {stage}.", "output"),
     "tool.completed": ("{tool} completed.", "output"),
     "tool.failed": ("{tool} failed.", "output"),
     "tool.denied": ("{tool} was denied ({code}).", "output"),
@@ -41,6 +46,7 @@ _SENTENCES = {
 }
 _ROUTINE: tuple[str, ...] = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
 _ROUTINE += ("instructions.rendered", "tool.delegated", "history.attached", "history.compaction_started")
+_ROUTINE += ("hook.started", "hook.finished", "model.lent", "model.returned")
 
 
 @dataclass(frozen=True)

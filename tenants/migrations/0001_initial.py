@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
                 ("slug", models.CharField(max_length=64, unique=True)),
                 ("egress_allow", models.JSONField(default=list)),
+                ("plugins", models.JSONField(default=list)),
                 ("suspended_at", models.DateTimeField(null=True)),
                 ("retention_days", models.FloatField(null=True)),
                 ("epoch", models.CharField(blank=True, max_length=40)),

@@ -20,7 +20,7 @@ from tests.support.wire import Think, Use
 pytestmark = [pytest.mark.embedded, pytest.mark.usefixtures("only_loopback")]
 
 REFUND = Use("refund", {"order_id": "7", "amount": 50})
-REMOTE = [name for name in PROVIDERS if name != "scripted"]
+REMOTE = [name for name in PROVIDERS if name not in ("plugin", "scripted")]
 ONE_FOR_EACH_SDK = ["anthropic", "openai", "openai-compatible", "google", "mistral", "groq", "cohere", "amazon-bedrock"]
 HOSTS_VARIABLES = """
     OPENAI_API_KEY OPENAI_ORG_ID OPENAI_PROJECT_ID ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN GOOGLE_API_KEY GEMINI_API_KEY

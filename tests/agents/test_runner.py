@@ -37,7 +37,7 @@ def test_a_run_that_has_used_its_time_slice_is_handed_back_and_goes_on(api, targ
 
 
 def test_a_worker_whose_lease_has_lapsed_does_not_send(api, target, monkeypatch):
-    monkeypatch.setattr(leases.Lease, "is_good", lambda lease: False)
+    monkeypatch.setattr(leases.Lease, "may_send", lambda lease, deadline: False)
     api.deploy(target, asks(refund()), policy=ALLOW_ALL)
     assert "was not sent" in api.calls(api.start())[0]["output"]
     assert target.received == []

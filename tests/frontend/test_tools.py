@@ -1,10 +1,16 @@
+import threading
+
 import pytest
 from playwright.sync_api import expect
 
+from agents.administration import tenancy
+from agents.plugins import installed
+from controlplane.plugins import Plugin, ToolContext
 from tests.support.browsing import follow, press, says, submit
-from tests.support.client import asks, capsule, refund
+from tests.support.client import asks, capsule, refund, use
 from tests.support.oauth import Provider
 from tests.support.processes import ROOT
+from tests.support.programs import need
 from tests.support.teams import agent, delegate, hire
 
 pytestmark = pytest.mark.embedded
@@ -113,3 +119,42 @@ def test_a_user_with_no_account_signs_in_through_oauth(page, api, target):
         says(page, "You are signed in to shop")
     api.until(run, "completed")
     assert target.received[0].headers["Authorization"] == "Bearer access-MARKER-1"
+
+
+def test_an_author_adds_a_plugin_the_sandbox_and_a_hosted_tool_and_watches_progress(page, api, monkeypatch):
+    need("bwrap")
+    plugin, go_on = Plugin("Counts <b>things</b>."), threading.Event()
+    plugin.prompt()(lambda run: "Count well.")
+
+    @plugin.tool(permissions=["read"])
+    def count(context: ToolContext) -> int:
+        context.progress("Sheep", 1, 3)
+        return go_on.wait(60) and 3
+
+    monkeypatch.setitem(installed.everything(), "counter", plugin)
+    tenancy.set_enabled(api.slug, "counter", enabled=True)
+    api.equip([], asks(use("count")))
+    page.goto(api.sign_in_link())
+    follow(page, "Capsules", "refunds", "Tools", "Plugins, sandbox and hosted tools")
+    says(page, "Counts <b>things</b>.")
+    submit(page, "Use the plugin", {"count": True, "Options": '{"a": 1}'})
+    says(page, "Unknown option.")
+    submit(page, "Use the plugin", {"Options": ""})
+    says(page, "In use")
+
+    page.goto(f"{api.url}/t/{api.slug}/runs/{api.start(wait=0)['id']}")
+    says(page, "1 of 3: Sheep")
+    go_on.set()
+    says(page, "Done.")
+    follow(page, "Entries")
+    says(page, "changed the model request", "Count well.")
+
+    follow(page, "Capsules", "refunds", "Tools", "Plugins, sandbox and hosted tools")
+    submit(page, "Use the sandbox", {"Memory, in MiB": "64"})
+    says(page, "In bubblewrap")
+    press(page, "Add hosted tool")
+    says(page, "cannot pause for approval")
+    submit(page, "Add hosted tool", {"Allow it with a rule": True})
+    says(page, "Version 4 is published")
+    follow(page, "Tools")
+    says(page, "of the plugin counter", "run_python", "Run by the provider: web search")

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -53,3 +54,9 @@ def test_the_manuals_conversation_features_make_one_capsule(api):
     assert len(api.post("capsules", document)["warnings"]) == 0
     run = api.post("runs?wait=60", {"capsule": "support", "input": "Hi", "context": {"customer_id": "81"}})
     assert run["output"] == {"refund": False}
+
+
+@pytest.mark.embedded
+def test_the_manuals_plugin_passes_the_manuals_test():
+    plugin, *_, test = blocks("docs/plugins.md", "python")
+    subprocess.run([sys.executable, "-c", plugin + test], check=True)

@@ -27,6 +27,12 @@ class Think(NamedTuple):
     signature: str
 
 
+class Own(NamedTuple):
+    """What a provider's own tool did: an item of Responses, or the two blocks of Messages."""
+
+    item: dict | list
+
+
 class ModelServer(Target):
     """Gives `replies[n]` to a request whose transcript holds n earlier replies."""
 
@@ -122,6 +128,9 @@ def responses(parts):
             item |= {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.text}
             start = item | {"arguments": ""}
             deltas = [{"type": "response.function_call_arguments.delta", "delta": h} for h in halves(part.text)]
+        elif isinstance(part, Own):
+            item |= part.item
+            start, deltas = item, []
         elif isinstance(part, Think):
             item |= {"type": "reasoning", "summary": [], "encrypted_content": part.signature}
             start, deltas = item, []
@@ -145,8 +154,13 @@ def responses(parts):
 
 def messages(parts):
     blocks, events = [], []
-    for index, part in enumerate(parts):
-        if isinstance(part, Use):
+    for index, part in enumerate(one for each in parts for one in (each.item if isinstance(each, Own) else [each])):
+        if isinstance(part, dict):
+            block, start = part, part | ({"input": {}} if "input" in part else {})
+            deltas = (
+                [{"type": "input_json_delta", "partial_json": json.dumps(part["input"])}] if "input" in part else []
+            )
+        elif isinstance(part, Use):
             block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
             start = block | {"input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves(part.text)]

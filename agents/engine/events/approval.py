@@ -41,6 +41,8 @@ class ApprovalVoted(ApprovalEvent):
     # Indexes into the request's requirements.
     counts_for: tuple[int, ...]
     signature: str
+    # The approval handler that cast it, if no person or key did.
+    hook: str | None = None
     note: Content[str | None] = None
 
 

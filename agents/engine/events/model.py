@@ -35,7 +35,16 @@ class ToolUse(_Part):
     provider_call_id: str | None = None
 
 
-Part = Annotated[Text | Thinking | ToolUse, Field(discriminator="type")]
+class HostedUse(_Part):
+    """The place of a hosted tool's call and result in a reply."""
+
+    type: Literal["hosted_call"] = "hosted_call"
+    call: str
+    provider_call_id: str
+    result_details: dict[str, Any] | None = None
+
+
+Part = Annotated[Text | Thinking | ToolUse | HostedUse, Field(discriminator="type")]
 
 
 class ModelRouted(Event):
@@ -57,6 +66,9 @@ class ModelRequested(Event):
     because: Literal["first", "answered_last", "failover"] | None = None
     # US dollars held against cost budgets until the outcome is known.
     reserved: str | None = None
+    # The hosted tools that it offers, and those of them that write. With any of these it is made once at most.
+    hosted: tuple[str, ...] | None = None
+    writing: tuple[str, ...] | None = None
 
 
 class ModelResponded(Event):

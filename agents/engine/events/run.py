@@ -86,7 +86,7 @@ class GuardrailTriggered(Event):
     family = Family.APPROVALS
     stage: Stage
     action: Literal["block", "redact"]
-    source: Literal["capsule", "tenant", "ancestor"]
+    source: Literal["capsule", "tenant", "ancestor", "plugin"]
     guardrail: int
     call: str | None = None
     reason: Content[str] = ""

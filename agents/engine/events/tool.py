@@ -29,11 +29,18 @@ class ToolRequested(CallEvent):
     input_schema: Content[dict[str, Any] | None] = None
 
 
+class HostedUsed(ToolRequested):
+    """The provider has run one of its own tools or, in a request whose reply was lost, may have."""
+
+    kind = "tool.hosted"
+
+
 class ToolEdited(CallEvent):
-    """An approver replaced the arguments. The model's own stay in `tool.requested`."""
+    """An approver, or these hooks, replaced the arguments. The model's own stay in `tool.requested`."""
 
     kind = "tool.edited"
     family = Family.TOOL_INPUTS
+    hooks: tuple[str, ...] | None = None
     arguments: Content[dict[str, Any]] = {}
 
 
@@ -57,6 +64,21 @@ class ToolJudged(CallEvent):
     groups: Content[tuple[str, ...]] = ()
     requirements: Content[tuple[Requirement, ...]] = ()
     expiry: Content[Expiry | None] = None
+    reason: Content[str] = ""
+
+
+class OfferJudged(Event):
+    """Whether a hosted tool is offered to the model, from here on."""
+
+    kind = "tool.offer_judged"
+    family = Family.APPROVALS
+    tool: str
+    effect: Literal["allow", "deny"]
+    code: Literal["policy", "permission", "budget"]
+    rules: tuple[RuleResult, ...] = ()
+    policy_version: int | None = None
+    role: str | None = None
+    groups: Content[tuple[str, ...]] = ()
     reason: Content[str] = ""
 
 
@@ -210,6 +232,8 @@ class ToolUnresolved(ToolOutcome):
     code: str
     probe: bool = False
     retry_in_ms: int | None = None
+    # Of a hosted tool, whose intent is a model request.
+    deadline: datetime | None = None
 
     @property
     def held(self) -> bool:

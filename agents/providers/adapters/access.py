@@ -16,3 +16,4 @@ class Access:
     api_key: str = field(default="none", repr=False)
     region: str | None = None
     project: str | None = None
+    plugin: str | None = None

@@ -46,6 +46,12 @@ class Vectors:
                 Memory.objects.filter(id=id).update(space=space, embedding=json.dumps(vector))
         return Found(_nearest(memories.filter(space=space), wanted, limit), unindexed)
 
+    def of(self, texts: list[str]) -> list[list[float]]:
+        endpoint, starts = self._endpoint(), range(0, len(texts), BATCH)
+        return [
+            vector for start in starts for vector in self._embed(endpoint, texts[start : start + BATCH], "document")
+        ]
+
     def _endpoint(self) -> Endpoint:
         embedding, name = import_module("agents.providers.embedding"), self.settings.connection
         row = Connection.objects.select_related("secret").filter(name=name).first()

@@ -1,0 +1,89 @@
+"""Checking a capsule against its plugins, and writing into it what they declare of their tools."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from agents.plugins import installed
+from agents.plugins.plugin import Plugin
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.plugins import PluginTool, PluginUse
+from agents.spec.tools import Risk, Tool
+from tenants.errors import Fault, Invalid, pointer, suggestion, under
+from tenants.validation import validate
+
+
+def options_of(use: PluginUse, plugin: Plugin) -> BaseModel:
+    """A misspelt option is refused, whatever the plugin's own model would do with it."""
+    known = [field.alias or name for name, field in plugin.options.model_fields.items()]
+    if plugin.options.model_config.get("extra") != "allow":
+        for name in (name for name in use.options if name not in known):
+            raise Invalid(Fault(pointer([name]), f"Unknown option.{suggestion(name, known)}"))
+    return validate(plugin.options, use.options)
+
+
+def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault]:
+    places = {use.name: f"/plugins/{index}" for index, use in enumerate(spec.plugins)}
+    if len(places) < len(spec.plugins):
+        yield Fault("/plugins", "A plugin is listed twice.")
+    for place, tool in ((place, tool) for place, tool in spec.listed if isinstance(tool, PluginTool)):
+        places.setdefault(tool.plugin, f"{place}/plugin")
+        if (plugin := available.get(tool.plugin)) and tool.operation not in plugin.tools:
+            hint = suggestion(tool.operation, plugin.tools) or f" It has: {', '.join(plugin.tools) or 'none'}."
+            yield Fault(place, f"The plugin '{tool.plugin}' has no tool '{tool.operation}'.{hint}")
+        elif plugin:
+            takes = plugin.tools[tool.operation].declared.input_schema["properties"]
+            for name in (name for name in tool.fixed if name not in takes):
+                yield Fault(f"{place}/fixed", f"{tool.operation} has no argument '{name}'.{suggestion(name, takes)}")
+    for use in _uses(spec):
+        try:
+            if use.name not in available:
+                yield Fault(places[use.name], installed.missing(use.name, available))
+            else:
+                options_of(use, available[use.name])
+        except Invalid as error:
+            yield from under(f"{places[use.name]}/options", error.faults)
+
+
+def pinned(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> CapsuleSpec:
+    """Of one with no faults. The tool that undoes another is added, hidden, if the author has not listed it."""
+
+    def pin(tool: Tool) -> Tool:
+        return (
+            _pin(tool, available[tool.plugin].tools[tool.operation].declared) if isinstance(tool, PluginTool) else tool
+        )
+
+    spec = spec.with_each_tool(pin)
+    undoing = {
+        name: pin(PluginTool(name=name, kind="plugin", plugin=tool.plugin, hidden=True))
+        for tool in spec.all_tools
+        if isinstance(tool, PluginTool) and tool.rollback
+        if not spec.tool(name := tool.rollback.tool) and name in available[tool.plugin].tools
+    }
+    return spec.changed(tools=(*spec.tools, *undoing.values()), plugins=_uses(spec))
+
+
+def _uses(spec: CapsuleSpec) -> tuple[PluginUse, ...]:
+    uses = {use.name: use for use in spec.plugins}
+    for tool in (tool for _, tool in spec.listed if isinstance(tool, PluginTool)):
+        uses.setdefault(tool.plugin, PluginUse(name=tool.plugin))
+    return tuple(uses.values())
+
+
+def _pin(tool: PluginTool, declared: PluginTool) -> PluginTool:
+    """An author can make a tool look more dangerous than its plugin says, and never less."""
+    schema: dict[str, Any] = dict(declared.input_schema)
+    if "required" in schema:
+        schema["required"] = [name for name in schema["required"] if name not in tool.fixed]
+    unset = (
+        name for name in ("description", "summary", "rollback", "timeout_seconds") if name not in tool.model_fields_set
+    )
+    return tool.model_copy(
+        update={name: getattr(declared, name) for name in (*unset, "recovery", "dry_run")}
+        | {
+            "input_schema": schema,
+            "permissions": tuple(sorted({*tool.permissions, *declared.permissions})),
+            "risk": max(tool.risk, declared.risk, key=get_args(Risk).index),
+        }
+    )

@@ -1,0 +1,136 @@
+"""What plugins are lent while a worker runs them: the capsule's state, and the tenant's models."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from agents import eventloop
+from agents.engine import events as e
+from agents.engine import limits
+from agents.engine.prompt import Prompt
+from agents.engine.results import ModelError, ModelReply
+from agents.engine.state import State
+from agents.engine.steps import Context, Refusal
+from agents.models import Run
+from agents.plugins.attaching import Services
+from agents.plugins.values import ModelUnavailable
+from agents.providers import calling
+from agents.runner.leases import Lease
+from agents.runs.journal import appending
+from agents.spec.abilities import Embeddings
+from agents.spec.builtins import SetState
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.models import Candidate
+from agents.stores import state as store
+from agents.stores.indexes.base import Unavailable
+from agents.stores.indexes.vectors import Vectors
+from tenants import jsontext
+from tenants.database import release_connection
+from tenants.errors import NotFound
+from tenants.ids import new_id
+from tenants.validation import validate
+
+
+def of(lease: Lease, state: State, context: Context) -> Services:
+    shared = _State(context.run, context.capsule, trial=state.mocks is not None)
+    return Services(shared, partial(_Models, lease, context.capsule), threading.Event())
+
+
+@dataclass(frozen=True)
+class _State:
+    """A trial reads it, and its writes go nowhere."""
+
+    run_id: str
+    capsule: CapsuleSpec
+    trial: bool
+
+    def get(self, key: str, default: Any = None) -> Any:
+        with suppress(NotFound):
+            return store.get(self._run.capsule_id, self.capsule, key).value
+        return default
+
+    @transaction.atomic
+    def set(self, key: str, value: Any) -> None:
+        jsontext.check_storable(value)
+        request, run = validate(SetState, {"key": key, "value": value}), self._run
+        if not self.trial:
+            store.put(run.capsule_id, self.capsule, request, run)
+
+    @transaction.atomic
+    def delete(self, key: str) -> None:
+        if not self.trial:
+            with suppress(NotFound):
+                store.delete(self._run.capsule_id, key)
+
+    @property
+    def _run(self) -> Run:
+        return Run.objects.only("capsule").get(id=self.run_id)
+
+
+@dataclass(frozen=True)
+class _Models:
+    lease: Lease
+    capsule: CapsuleSpec
+    plugin: str
+
+    def ask(self, prompt: str, *, instructions: str = "") -> str:
+        asked = e.ModelLent(
+            loan=new_id("loan"),
+            plugin=self.plugin,
+            prompt=jsontext.mend(prompt),
+            instructions=jsontext.mend(instructions),
+        )
+        message = e.Message(role="user", content=asked.prompt)
+        shown = Prompt(tuple(filter(None, [asked.instructions])), (message,))
+        model = self._intend(asked, shown)
+        outcome = calling.prepare(self.lease.tenant, self.capsule.name, State(input=(message,)), model, shown)
+        if callable(outcome):
+            release_connection()
+            outcome = eventloop.submit(outcome(model.timeout_seconds)).result()
+        returned = _returned(asked.loan, outcome)
+        with appending(self.lease.run_id) as journal:
+            journal.add(returned.model_copy(update={"text": ""}) if journal.state.erased else returned)
+        release_connection()
+        if returned.code:
+            raise ModelUnavailable(returned.text)
+        return returned.text
+
+    def embed(
+        self, texts: Sequence[str], *, connection: str | None = None, model: str | None = None
+    ) -> list[list[float]]:
+        own = self.capsule.memory.embeddings if self.capsule.memory else None
+        if (settings := Embeddings(connection=connection, model=model) if connection and model else own) is None:
+            raise ModelUnavailable("Name a connection and a model, or give the capsule `memory.embeddings`.")
+        try:
+            return Vectors(self.lease.tenant, self.capsule.name, settings).of(list(texts))
+        except Unavailable as error:
+            raise ModelUnavailable(str(error)) from None
+
+    def _intend(self, asked: e.ModelLent, shown: Prompt) -> Candidate:
+        with appending(self.lease.run_id) as journal:
+            capsule, standing = journal.context.capsule, journal.context.standing
+            if capsule.model is None:
+                raise ModelUnavailable("The capsule has no `model`.")
+            if not self.lease.holds(journal.run) or journal.state.cancel_requested or None in standing.stops.values():
+                raise ModelUnavailable("The run is stopped, cancelled, or no longer this worker's.")
+            model = capsule.model.in_order[0]
+            if spent := limits.leaves_nothing_to_spend(journal.state, capsule.limits):
+                raise ModelUnavailable(spent.detail)
+            if isinstance(allowance := standing.afford_model(shown, model), Refusal):
+                raise ModelUnavailable(allowance.detail)
+            journal.add(asked.model_copy(update={"reserved": allowance.reserved}))
+        return model.model_copy(update={"max_tokens": allowance.max_tokens or model.max_tokens})
+
+
+def _returned(loan: str, outcome: ModelReply | ModelError) -> e.ModelReturned:
+    if isinstance(outcome, ModelError):
+        return e.ModelReturned(loan=loan, code=outcome.code, may_have_cost=outcome.may_have_cost, text=outcome.detail)
+    text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text))
+    return e.ModelReturned(
+        loan=loan, input_tokens=outcome.input_tokens, output_tokens=outcome.output_tokens, cost=outcome.cost, text=text
+    )

@@ -1,0 +1,21 @@
+"""Where a capsule's shell commands and Python run."""
+
+from typing import Any
+
+from pydantic import Field
+
+from tenants.validation import Document, Name, Number, Whole
+
+BUBBLEWRAP = "bubblewrap"
+
+
+class Bounds(Document):
+    timeout_seconds: Number = Field(30, gt=0, le=600, description="For one call.")
+    memory_mb: Whole = Field(256, ge=32, le=2048)
+    output_bytes: Whole = Field(32 * 1024, ge=1, le=2**20, description="Of each of stdout and stderr. More is cut.")
+    workspace_mb: Whole = Field(16, ge=1, le=64)
+
+
+class EnvironmentUse(Bounds):
+    name: Name = Field(BUBBLEWRAP, description="Or that of a plugin which has an environment.")
+    manifest: dict[str, Any] = Field({}, description="What it promises. Written by publication, over whatever is here.")

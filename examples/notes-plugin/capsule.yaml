@@ -1,0 +1,9 @@
+name: front-desk
+model: {connection: main, name: claude-sonnet-5-6}
+instructions: Keep notes of what customers tell you.
+plugins:
+  - name: notes
+    options: {approve_up_to: 40}
+tools:
+  - {name: add_note, kind: plugin, plugin: notes}
+  - {name: find_notes, kind: plugin, plugin: notes}

@@ -1,0 +1,195 @@
+import threading
+from datetime import date
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from agents.administration import tenancy
+from controlplane.plugins import ModelUnavailable, NeedsInput, Plugin, ToolContext, ToolFailed
+from tests.support.client import ALLOW_ALL, QUICKLY, asks, use
+from tests.support.streams import over_sse
+from tests.support.target import Answer
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.once
+
+
+def own(name, **fields):
+    return {"name": name, "kind": "plugin", "plugin": "mine", "retries": QUICKLY, **fields}
+
+
+class Options(BaseModel):
+    greeting: str = Field("Hello", max_length=10)
+
+
+class Seat(BaseModel):
+    row: int
+    side: Literal["aisle", "window"] = "aisle"
+
+
+def test_a_function_gets_typed_arguments_and_its_context(api, install):
+    plugin = install("mine", Plugin(options=Options))
+
+    @plugin.tool(permissions=["read"])
+    async def book(context: ToolContext[Options], day: date, seat: Seat, fare: str) -> dict:
+        """Book a seat."""
+        context.state.set("bookings", context.state.get("bookings", 0) + 1)
+        who = [context.tenant, context.user, context.context["tier"], context.options.greeting, context.idempotency_key]
+        return {"day": day.replace(day=1), "seat": seat, "fare": fare, "who": who}
+
+    api.equip([own("book", fixed={"fare": "saver"})], plugins=[{"name": "mine", "options": {"greeting": "Hej"}}])
+    assert api.get("capsules/refunds")["document"]["tools"][0]["description"] == "Book a seat."
+    run = api.call("book", arguments={"day": "2027-02-03", "seat": {"row": 4}}, user="ana", context={"tier": "gold"})
+    who = [api.slug, "ana", "gold", "Hej", api.calls(run)[0]["idempotency_key"]]
+    assert run["output"] == {"day": "2027-02-01", "seat": {"row": 4, "side": "aisle"}, "fare": "saver", "who": who}
+    assert api.get("capsules/refunds/state/bookings")["value"] == 1
+    assert "/day" in api.call("book", arguments={"day": "soon", "seat": {"row": 4}})["error"]["detail"]
+    api.call("book", arguments={"day": "2027-02-03", "seat": {"row": "x"}}, expect=400)
+
+
+@pytest.mark.parametrize(
+    ("changes", "pointer", "said"),
+    [
+        (
+            {"plugins": [{"name": "mine", "options": {"greting": "a"}}]},
+            "/plugins/0/options/greting",
+            "Did you mean 'greeting'",
+        ),
+        (
+            {"plugins": [{"name": "mine", "options": {"greeting": "a" * 11}}]},
+            "/plugins/0/options/greeting",
+            "10 characters",
+        ),
+        ({"plugins": ["mien"]}, "/plugins/0", "Did you mean 'mine'"),
+        ({"plugins": ["mine", "mine"]}, "/plugins", "twice"),
+        ({"tools": [own("nothing")]}, "/tools/0", "has no tool 'nothing'"),
+    ],
+)
+def test_a_capsule_is_checked_against_its_plugins(api, install, changes, pointer, said):
+    install("mine", Plugin(options=Options))
+    (fault,) = api.post("capsules", {"name": "c"} | changes, expect=400)["errors"]
+    assert (fault["pointer"], said in fault["detail"]) == (pointer, True)
+
+
+def test_an_author_cannot_make_a_tool_look_harmless_nor_a_plugin_make_it_worse_unseen(api, plugin):
+    plugin.tool(name="pay", permissions=["write"], risk="high")(lambda: "paid")
+    first = api.equip([own("pay", permissions=["read"], risk="low", recovery="retry")])
+    document = api.get("capsules/refunds")["document"]
+    assert [document["tools"][0].get(field) for field in ("permissions", "risk", "recovery")] == [
+        ["read", "write"],
+        "high",
+        None,
+    ]
+    assert api.post("capsules", document, expect=200)["fingerprint"] == first["fingerprint"]
+    run = api.call("pay")
+    del plugin.tools["pay"]
+    plugin.tool(name="pay", permissions=["write", "shell"])(lambda: "paid")
+    api.decide(api.approval(run))
+    assert "Publish it again" in api.settle(run)["error"]["detail"]
+
+
+def test_a_plugin_is_one_tenants_for_as_long_as_the_operator_says(api, plugin, new_tenant):
+    plugin.tool(name="pay", permissions=["write"])(lambda: "paid")
+    other = new_tenant()
+    assert ([found["name"] for found in api.get("plugins")["results"]], other.get("plugins")["results"]) == (
+        ["mine"],
+        [],
+    )
+    other.post("capsules", {"name": "c", "tools": [own("pay")]}, expect=400)
+    api.equip([own("pay")])
+    run = api.call("pay")
+    tenancy.set_enabled(api.slug, "mine", enabled=False)
+    api.decide(api.approval(run))
+    assert (api.settle(run)["error"]["code"], api.calls(run)[0]["state"]) == ("plugin_unavailable", "cancelled")
+    assert api.call("pay", expect=409)["code"] == "plugin_unavailable"
+
+
+@pytest.mark.parametrize(
+    ("error", "permission", "state", "attempts"),
+    [
+        (ToolFailed("No."), "write", "failed", 1),
+        (KeyError("PRIVATE"), "write", "unknown", 1),
+        (SystemExit(), "read", "failed", 3),
+    ],
+)
+def test_only_a_tools_own_word_makes_a_write_failed(api, plugin, error, permission, state, attempts):
+    keys = []
+
+    @plugin.tool(permissions=[permission])
+    def act(context: ToolContext):
+        keys.append(context.idempotency_key)
+        raise error
+
+    api.equip([own("act")], policy=ALLOW_ALL)
+    (call,) = api.calls(api.call("act"))
+    assert (call["state"], keys, "PRIVATE" in str(call)) == (state, [call["idempotency_key"]] * attempts, False)
+
+
+def test_it_reports_progress_and_hears_of_a_cancel_and_of_its_time(api, plugin):
+    heard = threading.Event()
+
+    @plugin.tool(permissions=["write"])
+    def slow(context: ToolContext) -> str:
+        context.progress("Half way", 1, 2)
+        context.cancelled.wait(60)
+        heard.set()
+        return "Stopped early."
+
+    api.equip([own("slow")])
+    run = api.call("slow")
+    viewer = api.member("viewer")
+    with over_sse(api, path := f"runs/{run['id']}/events?deltas=true") as frames, over_sse(viewer, path) as theirs:
+        api.decide(api.approval(run))
+        told = [next(frame["data"] for frame in each if "done" in frame["data"]) for each in (frames, theirs)]
+    assert [(data.get("message"), data["done"], data["total"]) for data in told] == [("Half way", 1, 2), (None, 1, 2)]
+    api.post(f"runs/{run['id']}/cancel")
+    api.until(run, "cancelled")
+    assert api.results(run) == ["Stopped early."]
+
+    heard.clear()
+    api.equip([own("slow", timeout_seconds=0.5)], policy=ALLOW_ALL)
+    assert api.call("slow")["status"] == "needs_reconciliation"
+    eventually(heard.is_set)
+
+
+def test_it_can_ask(api, plugin):
+    @plugin.tool(permissions=["read"])
+    def pick(context: ToolContext) -> str:
+        if not context.answers:
+            raise NeedsInput("Which?", options=["a", "b"])
+        return context.answers[0]
+
+    api.equip([own("pick")], asks(use("pick")))
+    api.give(api.open_call(run := api.start()), "b")
+    api.until(run, "completed")
+    assert api.results(run) == ["b"]
+
+
+def test_its_own_model_calls_are_recorded_and_budgeted(api, plugin, model, target):
+    @plugin.tool(permissions=["read"])
+    def think(context: ToolContext) -> list:
+        try:
+            return [
+                context.models.ask("Why?", instructions="Be brief."),
+                context.models.embed(["a"], connection="e", model="m"),
+            ]
+        except ModelUnavailable as error:
+            raise ToolFailed(str(error)) from None
+
+    api.equip([own("think")], model={"connection": "main", "name": "m", "max_tokens": 10})
+    api.connect(model, prices={"m": {"input_per_million": 1, "output_per_million": 1}})
+    api.post("connections", {"name": "e", "provider": "openai-compatible", "base_url": target.url})
+    target.will(Answer({"data": [{"index": 0, "embedding": [3, 4]}], "model": "m", "usage": {"prompt_tokens": 1}}))
+    api.post("budgets", {"name": "cost", "limit": "1", "period": "day"})
+    run = api.call("think")
+    assert (run["output"], run["usage"]["total_tokens"], run["usage"]["cost"]) == (
+        ["Hello.", [[0.6, 0.8]]],
+        15,
+        "0.000015",
+    )
+    assert api.events(run, "model.lent")[0]["data"]["prompt"] == "Why?"
+    assert [(use["spent"], use["reserved"]) for use in api.list("budgets/cost/use")] == [("0.000015", "0")]
+    api.post("budgets", {"name": "tiny", "limit": "0.000001", "period": "day"})
+    assert "The budget 'tiny'" in api.call("think")["error"]["detail"]
+    assert (len(model.received), api.replayed(run)) == (1, "same")
