@@ -32,7 +32,12 @@ def submit(work: Coroutine[Any, Any, T], on: asyncio.AbstractEventLoop | None = 
 
 
 def in_thread(tenant_id: str, work: Callable[[], T]) -> Awaitable[T]:
-    """From the loop: blocking work in a tenant's scope. It has a thread of its own, so it can hold up no other."""
+    """From the loop."""
+    return asyncio.wrap_future(start_thread(tenant_id, work))
+
+
+def start_thread(tenant_id: str, work: Callable[[], T]) -> Future[T]:
+    """Blocking work in a tenant's scope. It has a thread of its own, so it can hold up no other."""
     done: Future[T] = Future()
     done.set_running_or_notify_cancel()
 
@@ -46,4 +51,4 @@ def in_thread(tenant_id: str, work: Callable[[], T]) -> Awaitable[T]:
             connection.close()
 
     threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(done)
+    return done

@@ -151,6 +151,8 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
                 "quiet" if allowed else "warn",
                 data.get("reason"),
             )
+        case "tool.returned_late":
+            return Item(event, f"{tool} returned after its time: {data['meaning']}", "warn")
         case "tool.drifted":
             return Item(event, f"The server has changed the schema of {tool}", "warn", "The pinned schema holds.")
         case "tool.started":

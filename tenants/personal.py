@@ -169,7 +169,10 @@ class UserOAuth(Scheme):
         response = await http.post(self.token_url, data=form, headers=headers)
         with suppress(ValueError, AttributeError, Invalid):
             if response.is_success:
-                return self.checked({name: response.json().get(name) for name in self.fields})
+                given = {name: response.json().get(name) for name in self.fields}
+                # Tokens that were rotated must not be lost over how their lifetime is written.
+                whole = re.match(r"\d{1,10}", str(given["expires_in"]))
+                return self.checked(given | {"expires_in": whole and whole[0]})
         raise Refused(response)
 
 

@@ -11,13 +11,17 @@ from pydantic import BaseModel, Field
 
 from agents.discovery import asking
 from agents.spec.protocols import A2aTool
+from agents.spec.tools import CREDENTIAL
 from agents.tools.attempt import Attempt
+from tenants import personal
 from tenants.destinations import origin_of
 from tenants.errors import Conflict, Invalid
+from tenants.models import Secret
 from tenants.principals import Principal
 from tenants.validation import ToolName
 
 _CARD = "/.well-known/agent-card.json"
+_VERSIONS = ("1.0", "0.3")
 _BINDINGS = get_args(A2aTool.model_fields["binding"].annotation)
 
 
@@ -34,12 +38,21 @@ class Described(BaseModel):
 
 
 def describe(agent: Agent, *, by: Principal) -> Described:
-    address = agent.url if urlsplit(agent.url).path.endswith(".json") else agent.url.rstrip("/") + _CARD
     place = agent.model_dump(include={"credential", "headers"}) | {"kind": "a2a"}
-    server = asking.checked(A2aTool, place | {"name": "card", "url": address})
+    server: A2aTool = asking.checked(A2aTool, place | {"name": "card", "url": agent.url})
+    address = agent.url if urlsplit(agent.url).path.endswith(".json") else agent.url.rstrip("/") + _CARD
+    # A card is mostly public, and nobody can sign in before there is a tool to ask them.
+    unsigned = (
+        not agent.user
+        and Secret.objects.filter(name=f"{CREDENTIAL}{agent.credential}", type__in=personal.KINDS).exists()
+    )
+    server = server.model_copy(update={"url": address} | ({"credential": None} if unsigned else {}))
     card = asking.ask(server, agent, partial(_read, import_module("a2a.client.card_resolver")), by=by)
     if not card["interfaces"]:
-        raise Conflict(f"The card names no interface for {' or '.join(_BINDINGS)}.", code="server_unusable")
+        detail = (
+            f"The card names no interface for {' or '.join(_BINDINGS)}, in version {' or '.join(_VERSIONS)} of A2A."
+        )
+        raise Conflict(detail, code="server_unusable")
     name = agent.name or re.sub(r"[^a-z0-9]+", "_", card["name"].lower()).strip("_")[:64] or "remote_agent"
     description = "\n".join([card["description"], *(f"- {skill}" for skill in card["skills"])])[:4000]
     about = {"name": name, "description": description, "permissions": ["network", "external-side-effect"]}
@@ -70,7 +83,7 @@ async def _read(sdk: Any, attempt: Attempt, http: httpx2.AsyncClient) -> dict[st
             "remote_tenant": i.tenant or None,
         }
         for i in card.supported_interfaces
-        if i.protocol_binding in _BINDINGS and "${" not in i.url
+        if i.protocol_binding in _BINDINGS and (i.protocol_version or "1.0")[:3] in _VERSIONS and "${" not in i.url
     ]
     skills = [f"{skill.name}: {skill.description}" for skill in card.skills]
     about = {"name": card.name, "description": card.description, "secured": bool(card.security_requirements)}

@@ -54,6 +54,9 @@ def ask(
         record("server.asked", new_id("ask"), by=by, config=config, protocol=server.kind)
     release_connection()
     result = eventloop.submit(attempt.make(partial(_found, attempt, work), SECONDS)).result()
+    if result.lacks:
+        how = "To have them asked, publish one of its tools by hand, and call it for them."
+        raise Conflict(f"{result.output} {how}", code=result.code)
     if result.meaning != "succeeded":
         said = str(result.output).replace("The request was not sent", "The server could not be asked")
         raise Conflict(said, code="server_unusable" if result.code in ("not_sent", "http_status") else result.code)

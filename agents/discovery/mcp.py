@@ -12,7 +12,7 @@ from agents.discovery import asking
 from agents.engine import schemas
 from agents.spec.capsule import MOST_TOOLS
 from agents.spec.policy import matches
-from agents.spec.protocols import McpTool
+from agents.spec.protocols import McpTool, digest
 from agents.tools import stdio
 from agents.tools.attempt import Attempt
 from tenants import jsontext
@@ -76,10 +76,10 @@ async def _list(sdk: Any, server: McpTool, attempt: Attempt, http: httpx2.AsyncC
     return [
         {
             "name": tool.name,
-            "description": (tool.description or "")[:4000],
+            "description": attempt.scrub.start(tool.description or "", 4000),
             "hints": tool.annotations.model_dump(exclude={"title"}, exclude_none=True) if tool.annotations else {},
             "schema": tool.input_schema,
-            "digest": sdk.digest(tool.input_schema),
+            "digest": digest(tool.input_schema),
         }
         for tool in found.values()
     ]

@@ -53,6 +53,8 @@ def handed_over(state: State, context: Context) -> e.RunEnded | None:
     for call in state.batch:
         tool = context.capsule.tool(call.tool)
         if isinstance(tool, AgentTool) and tool.handoff and call.state == CallState.COMPLETED and call.outcome:
+            if call.stopped:
+                return e.RunFailed(code="hook_stopped", detail=call.stopped.reason)
             if faults := schemas.violations(context.capsule.output_schema or {}, call.output, closed=False):
                 detail = f"The output of {tool.capsule} does not fit `output_schema`. {faults[0]}"
                 return e.RunFailed(code="invalid_output", detail=detail)

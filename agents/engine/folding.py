@@ -59,7 +59,8 @@ def evolve(state: State, entry: e.Recorded) -> State:
         case e.ModelReturned():
             return replace(state, usage=state.usage.spending(event))
         case e.OfferJudged():
-            return replace(state, offers=(*(offer for offer in state.offers if offer.tool != event.tool), event))
+            others = (offer for offer in state.offers if offer.tool != event.tool)
+            return replace(state, offers=(*others, event), shaped=None)
         case e.HooksStarted():
             return replace(state, intents=(*state.intents, entry))
         case e.HooksFinished():

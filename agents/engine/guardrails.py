@@ -53,7 +53,7 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
             text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
-        case e.RunCompleted() if state.created and state.created.run_kind == "direct":
+        case e.RunCompleted() if _is_unscreened(event, state):
             value, acted = check("output", event.output)
             if block := _block(acted):
                 return [*acted, e.RunFailed(code="guardrail_blocked", detail=block.reason)]
@@ -67,6 +67,12 @@ def objection(call: Call, state: State, context: Context) -> str:
     """Why a tenant's guardrail would not now pass the call's arguments as they stand; empty if all would."""
     _, acted = _check("tool_input", call.arguments, event=call.request, state=state, context=context)
     return " ".join(act.reason for act in acted if act.source == "tenant")
+
+
+def _is_unscreened(end: e.RunCompleted, state: State) -> bool:
+    """Any other output was screened as the reply or the result that it is."""
+    rewritten = end.finish_reason == "handoff" and any(call.rewritten for call in state.batch)
+    return rewritten or bool(state.created and state.created.run_kind == "direct")
 
 
 def _screen_brought(

@@ -9,6 +9,7 @@ from agents.engine.situations import lacking_rights, situation
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.spec.hosted import HostedTool
+from agents.spec.policy import matches
 
 
 def judge(state: State, context: Context) -> list[e.Event]:
@@ -57,6 +58,13 @@ def _candidates(state: State, context: Context) -> list[HostedTool]:
     return [tool for tool in context.capsule.hosted if not scopes.excludes(tool.name, state, context)]
 
 
+def _is_guarded(tool: HostedTool, context: Context) -> bool:
+    above = (guardrail for spec in (context.capsule, *context.ancestors) for guardrail in spec.guardrails)
+    return any(
+        "tool_input" in g.at and matches(tool.name, g.tool) for g in (*context.standing.policy.guardrails, *above)
+    )
+
+
 def _verdict(tool: HostedTool, state: State, context: Context) -> e.OfferJudged:
     run, standing = situation(state, context, with_calls=True), context.standing
     verdict = policy.judge(context.capsule, standing.policy, tool, {}, run)
@@ -65,6 +73,10 @@ def _verdict(tool: HostedTool, state: State, context: Context) -> e.OfferJudged:
         code, reason = "permission", refusal.detail
     elif standing.is_budgeted(tool.name):
         code, reason = "budget", "A budget counts this tool, and cannot hold back what a provider runs."
+    elif _is_guarded(tool, context):
+        code, reason = "guardrail", "A guardrail covers this tool's input, and cannot see what a provider runs."
+    elif context.plugged.must_see_calls:
+        code, reason = "plugin", "A plugin can refuse this run's calls, and cannot see what a provider runs."
     effect = "allow" if (code, verdict.effect) == ("policy", "allow") else "deny"
     under = {"policy_version": standing.policy_version, "role": run.role, "groups": sorted(run.groups)}
     return e.OfferJudged.model_validate(

@@ -1,10 +1,11 @@
 """The entries that a model's or a tool's result becomes."""
 
+from datetime import timedelta
 from typing import Any
 
 from agents.engine import arguments, asides, compaction, hooks, hosting, routing, waiting
 from agents.engine import events as e
-from agents.engine.calls import Call, closing
+from agents.engine.calls import Call, CallState, closing
 from agents.engine.results import Aborted, Ask, Hosted, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Context
@@ -50,7 +51,7 @@ def entries_for(
         case ToolResult() | None if call:
             result = outcome or WORKER_LOST
             worked_ms = max(duration_ms - result.waited_ms, 0)
-            return [*result.noticed, _tool_outcome(result, worked_ms, call, context.tool(call))]
+            return [*result.noticed, _tool_outcome(result, worked_ms, call, context)]
     return [e.ModelInterrupted(step=state.step, duration_ms=duration_ms)]
 
 
@@ -69,6 +70,14 @@ def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context
             parts.append(part)
     fields: dict[str, Any] = vars(reply) | {"parts": parts}
     return [e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms), *uses, *requests, *reply.noticed]
+
+
+def late(result: ToolResult, call: Call, intent: e.Event) -> list[e.Event]:
+    """For a function that has returned after its call was held. Its word settles that, unless a person's has."""
+    events: list[e.Event] = [e.ReturnedLate(**call.about, meaning=result.meaning)]
+    if call.state == CallState.UNKNOWN and call.intent == intent and result.meaning == "succeeded":
+        events.append(e.ToolCompleted(**call.about, given=True, output=result.output, truncated=result.truncated))
+    return events
 
 
 def declared(name: str, state: State, context: Context) -> tuple[Tool | None, dict[str, Any] | None]:
@@ -139,7 +148,8 @@ def _model_failed(error: ModelError, duration_ms: int, state: State, context: Co
     )
 
 
-def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: Tool) -> e.ToolOutcome:
+def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, context: Context) -> e.ToolOutcome:
+    tool = context.tool(call)
     fields: dict[str, Any] = {
         "call": call.id,
         "tool": tool.name,
@@ -154,6 +164,9 @@ def _tool_outcome(result: ToolResult, duration_ms: int, call: Call, tool: Tool) 
     harmless = tool.only_reads and tool.recovers_by == "retry"
     if result.meaning == "unknown" and not harmless:
         retry_in_ms = delay if tool.recovers_by == "retry" else None
+        fields |= (
+            {"deadline": context.now + timedelta(seconds=result.lingers_seconds)} if result.lingers_seconds else {}
+        )
         return e.ToolUnresolved(**fields, code=result.code, retry_in_ms=retry_in_ms, probe=tool.recovers_by == "probe")
     if result.meaning != "failed" and delay is not None:
         return e.ToolPostponed(**fields, code=result.code, retry_in_ms=delay)

@@ -71,6 +71,8 @@ class ToolResult:
     """With `asks`: what the next attempt is to be given."""
     lacks: str | None = None
     """With `asks`: the credential that the run's user must give first."""
+    lingers_seconds: float = 0
+    """With `unknown`: for how long it should be taken to be still at work."""
     waited_ms: int = 0
     noticed: tuple[e.Event, ...] = ()
 

@@ -107,6 +107,8 @@ class Plugged:
     """Why one of them cannot be used."""
     stages: frozenset[str] = frozenset()
     """Those with a hook or a guardrail."""
+    must_see_calls = False
+    """One of them can refuse any call, and is not the author's to go round."""
 
     def guards(self, stage: Stage) -> Sequence[Guard]:
         return ()

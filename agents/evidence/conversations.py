@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from agents.engine import events as e
 from agents.models import Run, Thread
@@ -24,7 +24,7 @@ def turns_after(run_ids: list[str]) -> QuerySet[Run]:
 
 
 def erase_summaries(run_ids: list[str]) -> int:
-    """Those that later turns made of these runs. Returns how many."""
+    """Those that later turns made of these runs, and hooks' rewritings of their messages. Returns how many."""
     erased = list(Run.objects.filter(id__in=run_ids, history__isnull=False).values_list("thread", "turn"))
     later = turns_after(run_ids).filter(erased_at=None, history__isnull=False)
     covering = [
@@ -33,7 +33,9 @@ def erase_summaries(run_ids: list[str]) -> int:
         if cursor and cursor["summary_run"] == id
         if any(thread == its and cursor["summary_from"] <= (number or 0) < (turn or 0) for its, number in erased)
     ]
-    return Payload.objects.filter(entry__subject__in=covering, entry__kind=e.HistoryCompacted.kind).delete()[0]
+    summaries = Q(entry__subject__in=covering, entry__kind=e.HistoryCompacted.kind)
+    rewritten = Q(entry__subject__in=turns_after(run_ids).values("id"), entry__kind=e.PromptShaped.kind)
+    return sum(Payload.objects.filter(copies).delete()[0] for copies in (summaries, rewritten))
 
 
 def erase(thread_ids: list[str], erasure: str, now: datetime, by: Principal) -> int:

@@ -16,7 +16,7 @@ from agents.engine.calls import Call, Review
 from agents.engine.conditions import compile_expression
 from agents.engine.prompt import Prompt
 from agents.engine.state import State
-from agents.engine.steps import Allowance, Context
+from agents.engine.steps import Allowance, Context, Plugged
 from agents.models import PolicyVersion, Run
 from agents.runs import access, journal, logs
 from agents.spec.abilities import Scope
@@ -170,7 +170,9 @@ class _Past:
             stops=self._stops,
             budgeted=[tool for tool, code in offers.items() if code == "budget"],
         )
-        return Context(self._run.id, self._capsule, entry.at, standing, lambda prefix: prefix, str, self._ancestors)
+        plugged = Plugged()
+        plugged.must_see_calls = "plugin" in offers.values()
+        return Context(self._run.id, self._capsule, entry.at, standing, str, str, self._ancestors, plugged)
 
     def _then(self, entry: e.Recorded) -> int:
         if isinstance(entry.event, e.ToolJudged | e.ToolStarted | e.OfferJudged):

@@ -19,6 +19,7 @@ from tenants.ids import new_id
 from tenants.models import Secret, Tenant
 from tenants.personal import Scheme, UserOAuth, Values
 from tenants.principals import Principal
+from tenants.scope import current_tenant_id
 
 EXCHANGE_SECONDS = 15
 
@@ -51,13 +52,23 @@ class Kept:
 
 def store(secret: Secret, user: str, values: Values, *, by: Principal) -> UserCredential:
     """Inside `recording`."""
-    hold_lock(f"{secret.id} {user}")
+    _lock(secret.name.removeprefix(CREDENTIAL), user)
     revoke(UserCredential.objects.filter(secret=secret, user=user), "replaced", by=by)
     row = UserCredential(id=new_id("ucr"), secret=secret, user=user)
     row.ciphertext = _sealed(row, values)
     row.save()
     record("user_credential.stored", row.id, by=by, credential=secret.id)
     return row
+
+
+def stored_id(name: str, user: str) -> str | None:
+    """If there is none, none is stored until this transaction has ended. So a wait that it records is not missed."""
+    _lock(name, user)
+    return UserCredential.objects.filter(secret__name=CREDENTIAL + name, user=user).values_list("id", flat=True).first()
+
+
+def _lock(name: str, user: str) -> None:
+    hold_lock(f"{current_tenant_id()} credential {name} {user}")
 
 
 def revoke(rows: QuerySet[UserCredential], because: str, *, by: Principal) -> None:
@@ -105,10 +116,12 @@ def exchange(tenant: Tenant, scheme: UserOAuth, **form: str) -> Values:
 
 
 def _read(slot: Slot) -> Kept | None:
-    row = slot.rows.select_related("secret").first()
+    if (row := slot.rows.select_related("secret").first()) is None:
+        return None
     try:
-        return Kept(row, json.loads(encryption.decrypt(row.ciphertext, context=_context(row)))) if row else None
+        return Kept(row, json.loads(encryption.decrypt(row.ciphertext, context=_context(row))))
     except encryption.Undecryptable:
+        _drop(slot, Kept(row, {}), "unreadable")
         return None
 
 
@@ -126,8 +139,8 @@ def _refresh(slot: Slot, kept: Kept) -> Kept | None:
         values = spent | exchange(slot.tenant, slot.scheme, grant_type="refresh_token", **spent)
     except Exception as error:
         kept.as_read.update(refreshing_until=None)
-        # The second is GitHub's word for the first.
-        if not (isinstance(error, Refused) and error.code in ("invalid_grant", "bad_refresh_token")):
+        # A client that is refused is the admin's to mend. Signing in again would not help.
+        if not isinstance(error, Refused) or error.passing or error.code == "invalid_client":
             raise
         _drop(slot, kept, "refused")
         return None

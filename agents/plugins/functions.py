@@ -78,6 +78,8 @@ class Function(Generic[P, R]):
             named = dict(validate(self._takes, arguments)) | ({self._context: context} if self._context else {})
         except Invalid as error:
             return ToolResult("failed", f"The arguments are not valid. {error.detail}", "invalid_arguments")
+        except Exception as error:
+            return ToolResult("failed", blame(f"A validator of {name}", error), "plugin_error")
         try:
             return ToolResult("succeeded", to_jsonable_python(invoke(function, **named), serialize_unknown=True))
         except ToolFailed as error:

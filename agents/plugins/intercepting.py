@@ -50,7 +50,7 @@ class Interception:
         try:
             for hook in self._attached.hooks("model_response"):
                 before = deepcopy(response)
-                self._run(hook, response)
+                self._change_in_place(hook, response)
                 response.text = jsontext.mend(response.text)
                 if not all(any(call is own for own, _ in asked) for call in response.calls):
                     raise v.Stop("a hook can remove calls, and not add them")
@@ -79,6 +79,16 @@ class Interception:
         self._running = hook
         return invoke(hook.part.function, self._services.context(hook.plugin, hook.run), *given)
 
+    def _change_in_place(self, hook: Hook, given: v.ModelRequest | v.ModelResponse) -> None:
+        if (returned := self._run(hook, given)) is not None and returned is not given:
+            raise v.Stop("this hook changes what it is given, and returns None")
+
+    def _replacement(self, hook: Hook, call: v.ToolCall, *output: Any) -> Any:
+        """What it returns or, with None, what it changed in place."""
+        before = deepcopy(subject := output[0] if output else call.arguments)
+        returned = self._run(hook, call, *output)
+        return subject if returned is None and subject != before else returned
+
     def _shape(self, shown: Prompt) -> Iterator[e.Event]:
         capsule, is_summary = self._context.capsule, self._state.summing_up is not None
         said = [(place, message) for place, item in enumerate(shown.items) for message in messages_of(item)]
@@ -94,7 +104,9 @@ class Interception:
         replaced: dict[int, str] = {}
         for hook in self._attached.hooks("model_request"):
             before = deepcopy(request)
-            self._run(hook, request)
+            self._change_in_place(hook, request)
+            if not (isinstance(request.system, list) and isinstance(request.tools, list)):
+                raise v.Stop("`system` and `tools` are lists")
             acted += [hook.name] * (request != before)
             replaced = _replaced(said, request, shown)
             if not {*request.tools} <= {*tools}:
@@ -118,7 +130,7 @@ class Interception:
         """After an approver's edit, hooks can still refuse the call, and no longer change it."""
         tool, given, acted = self._context.tool(call), call.arguments, []
         for hook in self._attached.hooks("before_call"):
-            if (other := self._run(hook, self._described(call, given))) is not None and call.edit is None:
+            if (other := self._replacement(hook, self._described(call, given))) is not None and call.edit is None:
                 changed = arguments.with_fixed(tool, arguments.keeping_copies(tool, _as_json(dict(other)), given))
                 acted += [hook.name] * (not jsontext.same(changed, given))
                 given = changed
@@ -155,7 +167,7 @@ class Interception:
     def _rewrite(self, call: Call) -> Iterator[e.Event]:
         output, acted = call.output, []
         for hook in self._attached.hooks("after_call" if self._stage == "result" else "call_error"):
-            if (other := self._run(hook, self._described(call, call.arguments), deepcopy(output))) is not None:
+            if (other := self._replacement(hook, self._described(call, call.arguments), deepcopy(output))) is not None:
                 acted += [hook.name] * (not jsontext.same(other := _as_json(other), output))
                 output = other
         if acted:

@@ -6,6 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from agents.plugins import installed
+from agents.plugins.functions import blame
 from agents.plugins.plugin import Plugin
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.plugins import PluginTool, PluginUse
@@ -20,7 +21,12 @@ def options_of(use: PluginUse, plugin: Plugin) -> BaseModel:
     if plugin.options.model_config.get("extra") != "allow":
         for name in (name for name in use.options if name not in known):
             raise Invalid(Fault(pointer([name]), f"Unknown option.{suggestion(name, known)}"))
-    return validate(plugin.options, use.options)
+    try:
+        return validate(plugin.options, use.options)
+    except Invalid:
+        raise
+    except Exception as error:
+        raise Invalid(Fault("", blame(f"The validator of {use.name}", error))) from None
 
 
 def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault]:
@@ -34,6 +40,11 @@ def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault
             yield Fault(place, f"The plugin '{tool.plugin}' has no tool '{tool.operation}'.{hint}")
         elif plugin:
             takes = plugin.tools[tool.operation].declared.input_schema["properties"]
+            for undoing in plugin.tools.values():
+                if undoing.declared.rollback and (name := undoing.declared.rollback.tool) not in plugin.tools:
+                    yield Fault(
+                        place, f"The plugin '{tool.plugin}' names '{name}' as a rollback, and has no such tool."
+                    )
             for name in (name for name in tool.fixed if name not in takes):
                 yield Fault(f"{place}/fixed", f"{tool.operation} has no argument '{name}'.{suggestion(name, takes)}")
     for use in _uses(spec):
@@ -48,20 +59,26 @@ def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault
 
 def pinned(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> CapsuleSpec:
     """Of one with no faults. The tool that undoes another is added, hidden, if the author has not listed it."""
+    names = {(tool.plugin, tool.operation): tool.name for tool in spec.all_tools if isinstance(tool, PluginTool)}
+    added: list[Tool] = []
 
     def pin(tool: Tool) -> Tool:
-        return (
-            _pin(tool, available[tool.plugin].tools[tool.operation].declared) if isinstance(tool, PluginTool) else tool
-        )
+        if not isinstance(tool, PluginTool):
+            return tool
+        declared = available[tool.plugin].tools[tool.operation].declared
+        if declared.rollback and not tool.rollback:
+            # A plugin means its own function, whatever else the capsule has by that name.
+            if (undoing := (tool.plugin, declared.rollback.tool)) not in names:
+                names[undoing] = ".".join(undoing)
+                hidden = PluginTool(
+                    name=names[undoing], kind="plugin", plugin=tool.plugin, function=undoing[1], hidden=True
+                )
+                added.append(pin(hidden))
+            tool = tool.model_copy(update={"rollback": declared.rollback.model_copy(update={"tool": names[undoing]})})
+        return _pin(tool, declared)
 
     spec = spec.with_each_tool(pin)
-    undoing = {
-        name: pin(PluginTool(name=name, kind="plugin", plugin=tool.plugin, hidden=True))
-        for tool in spec.all_tools
-        if isinstance(tool, PluginTool) and tool.rollback
-        if not spec.tool(name := tool.rollback.tool) and name in available[tool.plugin].tools
-    }
-    return spec.changed(tools=(*spec.tools, *undoing.values()), plugins=_uses(spec))
+    return spec.changed(tools=(*spec.tools, *added), plugins=_uses(spec))
 
 
 def _uses(spec: CapsuleSpec) -> tuple[PluginUse, ...]:
@@ -76,9 +93,7 @@ def _pin(tool: PluginTool, declared: PluginTool) -> PluginTool:
     schema: dict[str, Any] = dict(declared.input_schema)
     if "required" in schema:
         schema["required"] = [name for name in schema["required"] if name not in tool.fixed]
-    unset = (
-        name for name in ("description", "summary", "rollback", "timeout_seconds") if name not in tool.model_fields_set
-    )
+    unset = (name for name in ("description", "summary", "timeout_seconds") if name not in tool.model_fields_set)
     return tool.model_copy(
         update={name: getattr(declared, name) for name in (*unset, "recovery", "dry_run")}
         | {

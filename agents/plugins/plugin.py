@@ -1,5 +1,6 @@
 """A plugin: all that one package registers. Each decorator returns its function."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
@@ -33,6 +34,8 @@ Providing = TypeVar("Providing", bound=Callable[[v.ModelAccess], Any])
 Routing = TypeVar("Routing", bound=Callable[..., Any])
 Wrapping = TypeVar("Wrapping", bound=Callable[[v.Request, Callable[[], Any]], Any])
 Living = TypeVar("Living", bound=Callable[[], Iterator[None]])
+
+_NEVER_ASYNC = ("guardrail", "middleware", "provider", "lifespan")
 
 
 class NoOptions(Document):
@@ -145,6 +148,8 @@ class Plugin:
         return self._add("lifespan", function)
 
     def _add(self, kind: str, function: T, **settings: Any) -> T:
+        if kind in _NEVER_ASYNC and (inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)):
+            raise TypeError(f"A {kind} cannot be async.")
         self._parts.append(Part(kind, function, settings))
         return function
 

@@ -71,11 +71,12 @@ def simulate(
     info = RunInfo(
         id="run", tenant="test", capsule=spec.name, user=user, context=given, metadata={}, options=None, trial=False
     )
-    ids, standing, attached = count(1), cast(Standing, _Unlimited(given)), Attached(spec, (), plugins, info)
+    ids, standing, attached = count(1), cast(Standing, _Unlimited(given)), Attached(spec, (), plugins, plugins, info)
     engine = Context(
         "run", spec, datetime.now(UTC), standing, lambda prefix: f"{prefix}_{next(ids)}", str, (), attached
     )
-    run = _Run(engine, attached, model, tools or {}, Services(state or FakeState(), lambda _: model, threading.Event()))
+    kept = state or FakeState()
+    run = _Run(engine, attached, model, tools or {}, Services(lambda _: kept, lambda _: model, threading.Event()))
     run.add(e.RunCreated(capsule=spec.name, version=1, fingerprint="", user=user))
     if templates.is_template(spec.instructions):
         run.add(e.InstructionsRendered(text=templates.render(spec.instructions, {"context": given, "user": user})))

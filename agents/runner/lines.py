@@ -9,11 +9,11 @@ from typing import Any
 from agents import eventloop
 from agents.engine import events as e
 from agents.engine import guardrails, waiting
-from agents.engine.calls import Call
+from agents.engine.calls import Call, CallState
 from agents.models import Call as CallRow
 from agents.runner.leases import WATCH_SECONDS, Lease, draining
 from agents.runner.narrating import Narrator
-from agents.runs.journal import appending
+from agents.runs.journal import Journal, appending
 from agents.tools.line import Answer, Line
 from tenants.errors import Invalid
 
@@ -49,7 +49,7 @@ class RunLine(Line):
             return False
         with appending(self.lease.run_id) as journal:
             call, expires_at = journal.call(self._call.id), journal.now + timedelta(seconds=seconds)
-            if not self.lease.holds(journal.run) or len(call.answers) >= waiting.MAX_ANSWERS:
+            if not self._in_flight(journal) or len(call.answers) >= waiting.MAX_ANSWERS:
                 return False
             event = e.InputRequested(
                 **call.about, wants="answer", expires_at=expires_at, given=True, live=True, question=question
@@ -59,13 +59,17 @@ class RunLine(Line):
             journal.add(*([event] if isinstance(screened, e.InputRequested) else acted))
             return journal.call(call.id).asks_live
 
+    def _in_flight(self, journal: Journal) -> bool:
+        """A server need not wait for the answer to its question."""
+        return self.lease.holds(journal.run) and journal.call(self._call.id).state == CallState.RUNNING
+
     def _is_answered(self) -> bool:
         return CallRow.objects.filter(id=self._call.id, waiting_for="").exists()
 
     def _close(self) -> Answer | None:
         with appending(self.lease.run_id) as journal:
             call = journal.call(self._call.id)
-            if not self.lease.holds(journal.run):
+            if not self._in_flight(journal):
                 return None
             if not call.asks_live:
                 return Answer(call.answers[-1], call.declined)

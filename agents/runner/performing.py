@@ -1,6 +1,9 @@
 """From an action whose intent is committed to the work that carries it out."""
 
 import asyncio
+import math
+import threading
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,11 +11,12 @@ from importlib import import_module
 from typing import TypeVar
 
 from agents import eventloop
-from agents.engine import hooks
+from agents.engine import hooks, outcomes
+from agents.engine.calls import CallState
 from agents.engine.results import Consulted, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Action, AskModel, Consult, Context, Send
-from agents.models import Run
+from agents.models import Call, Run
 from agents.plugins import calling as plugin_tools
 from agents.plugins.attaching import Services
 from agents.plugins.intercepting import Interception
@@ -22,6 +26,7 @@ from agents.runner import services
 from agents.runner.leases import WATCH_SECONDS, Lease
 from agents.runner.lines import RunLine
 from agents.runner.narrating import Narrator
+from agents.runs.journal import appending
 from agents.sandbox import workspaces
 from agents.spec.plugins import PluginTool
 from agents.spec.tools import RemoteTool
@@ -35,6 +40,8 @@ T = TypeVar("T")
 
 Prepared = Callable[[float], Awaitable[Outcome]] | Outcome
 """A function to call on the event loop with the seconds allowed, or the outcome."""
+
+LINGERING_SECONDS = 600
 
 _TOO_LATE = "The worker was held up past the intent's deadline or its lease."
 
@@ -84,23 +91,37 @@ class Performer:
                 result = plugin_tools.call(tool, send, context, self._services, line.progress)
                 return results.fitted(result, tool.max_response_bytes, Scrubber(()))
 
-            return partial(self._locally, call)
+            return partial(self._locally, send, call)
         if tool.is_sent:
             return partial(
-                self._locally, partial(workspaces.call, tenant, send, self.state, context, self._services.cancelled)
+                self._locally,
+                send,
+                partial(workspaces.call, tenant, send, self.state, context, self._services.cancelled),
             )
         return stores.search(Run.objects.select_related("tenant").get(id=context.run), context, send.call)
 
-    async def _locally(self, call: Callable[[], ToolResult], seconds: float) -> ToolResult:
+    async def _locally(self, send: Send, call: Callable[[], ToolResult], seconds: float) -> ToolResult:
+        overran = threading.Event()
+
         def in_time() -> ToolResult:
-            return call() if self.lease.may_send(self.deadline) else ToolResult("retry", _TOO_LATE, "not_sent")
+            result = call() if self.lease.may_send(self.deadline) else ToolResult("retry", _TOO_LATE, "not_sent")
+            if overran.is_set() and not send.abortable:
+                self._record_late(send, result)
+            return result
 
         try:
-            return await self._in_thread(in_time, seconds)
+            return await self._in_thread(in_time, seconds, overran)
         except TimeoutError:
-            return ToolResult(
-                "unknown", f"It did not return within {seconds:g} s, and may still be at work.", "timeout"
-            )
+            said = f"It did not return within {seconds:g} s, and may still be at work."
+            return ToolResult("unknown", said, "timeout", lingers_seconds=LINGERING_SECONDS)
+
+    def _record_late(self, send: Send, result: ToolResult) -> None:
+        """Once the worker has recorded that it was late."""
+        while self.lease.may_send(math.inf) and Call.objects.filter(id=send.call.id, state=CallState.RUNNING).exists():
+            time.sleep(WATCH_SECONDS)
+        with appending(self.context.run) as journal:
+            if not journal.state.erased:
+                journal.add(*outcomes.late(result, journal.call(send.call.id), send.intent))
 
     async def _consult(self, action: Consult, seconds: float) -> Consulted:
         interception = Interception(action.intent.stage, action.call, self.state, self.context, self._services)
@@ -123,7 +144,7 @@ class Performer:
         except TimeoutError:
             return interception.withheld(reply, Stop(f"it did not return within {hooks.SECONDS:g} s"))
 
-    async def _in_thread(self, work: Callable[[], T], seconds: float) -> T:
+    async def _in_thread(self, work: Callable[[], T], seconds: float, *also: threading.Event) -> T:
         """A thread cannot be stopped. It is told when the run is cancelled, and when nobody waits for it any more."""
         cancelled = self._services.cancelled
         running = asyncio.ensure_future(eventloop.in_thread(self.lease.tenant.id, work))
@@ -134,5 +155,5 @@ class Performer:
                         cancelled.set()
             return running.result()
         finally:
-            if not running.done():
-                cancelled.set()
+            for signal in () if running.done() else (*also, cancelled):
+                signal.set()

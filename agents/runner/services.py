@@ -1,11 +1,11 @@
 """What plugins are lent while a worker runs them: the capsule's state, and the tenant's models."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from django.db import transaction
 
@@ -16,7 +16,7 @@ from agents.engine.prompt import Prompt
 from agents.engine.results import ModelError, ModelReply
 from agents.engine.state import State
 from agents.engine.steps import Context, Refusal
-from agents.models import Run
+from agents.models import Capsule, Run
 from agents.plugins.attaching import Services
 from agents.plugins.values import ModelUnavailable
 from agents.providers import calling
@@ -33,12 +33,30 @@ from tenants import jsontext
 from tenants.database import release_connection
 from tenants.errors import NotFound
 from tenants.ids import new_id
+from tenants.scope import current_tenant_id
 from tenants.validation import validate
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def of(lease: Lease, state: State, context: Context) -> Services:
-    shared = _State(context.run, context.capsule, trial=state.mocks is not None)
-    return Services(shared, partial(_Models, lease, context.capsule), threading.Event())
+    lineage = {spec.name: spec for spec in (*context.ancestors, context.capsule)}
+
+    def state_of(capsule: str) -> _State:
+        return _State(context.run, lineage[capsule], trial=state.mocks is not None)
+
+    return Services(state_of, partial(_Models, lease, context.capsule), threading.Event())
+
+
+def _from_any_function(method: Callable[P, T]) -> Callable[P, T]:
+    """Django will not query on a thread that runs an event loop, as that of an `async` function does."""
+
+    @wraps(method)
+    def call(*arguments: P.args, **named: P.kwargs) -> T:
+        return eventloop.start_thread(current_tenant_id(), partial(method, *arguments, **named)).result()
+
+    return call
 
 
 @dataclass(frozen=True)
@@ -49,27 +67,30 @@ class _State:
     capsule: CapsuleSpec
     trial: bool
 
+    @_from_any_function
     def get(self, key: str, default: Any = None) -> Any:
         with suppress(NotFound):
-            return store.get(self._run.capsule_id, self.capsule, key).value
+            return store.get(self._capsule_id, self.capsule, key).value
         return default
 
+    @_from_any_function
     @transaction.atomic
     def set(self, key: str, value: Any) -> None:
         jsontext.check_storable(value)
-        request, run = validate(SetState, {"key": key, "value": value}), self._run
+        request = validate(SetState, {"key": key, "value": value})
         if not self.trial:
-            store.put(run.capsule_id, self.capsule, request, run)
+            store.put(self._capsule_id, self.capsule, request, Run.objects.get(id=self.run_id))
 
+    @_from_any_function
     @transaction.atomic
     def delete(self, key: str) -> None:
         if not self.trial:
             with suppress(NotFound):
-                store.delete(self._run.capsule_id, key)
+                store.delete(self._capsule_id, key)
 
     @property
-    def _run(self) -> Run:
-        return Run.objects.only("capsule").get(id=self.run_id)
+    def _capsule_id(self) -> str:
+        return Capsule.objects.values_list("id", flat=True).get(name=self.capsule.name)
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,7 @@ class _Models:
     capsule: CapsuleSpec
     plugin: str
 
+    @_from_any_function
     def ask(self, prompt: str, *, instructions: str = "") -> str:
         asked = e.ModelLent(
             loan=new_id("loan"),
@@ -95,11 +117,11 @@ class _Models:
         returned = _returned(asked.loan, outcome)
         with appending(self.lease.run_id) as journal:
             journal.add(returned.model_copy(update={"text": ""}) if journal.state.erased else returned)
-        release_connection()
         if returned.code:
             raise ModelUnavailable(returned.text)
         return returned.text
 
+    @_from_any_function
     def embed(
         self, texts: Sequence[str], *, connection: str | None = None, model: str | None = None
     ) -> list[list[float]]:

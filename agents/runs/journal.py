@@ -18,6 +18,7 @@ from agents.engine.folding import evolve
 from agents.engine.state import State
 from agents.engine.steps import Action, Apply, Context, Record, Step, Wait
 from agents.models import Run
+from agents.personal import keeping
 from agents.runs import children, indexes, logs, notices, plugging, turns
 from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
@@ -90,6 +91,7 @@ class Journal:
         """Record all that follows from the log. Returns the actions whose intents were recorded. With none, and
         none `in_flight`, the run is left unleased, and due when it can next go on.
         """
+        self._take_credentials_given_meanwhile()
         begun: list[tuple[e.Recorded, Action]] = []
         while True:
             step = loop.decide(self.state, self.context, [*in_flight, *(intent.seq for intent, _ in begun)])
@@ -105,6 +107,11 @@ class Journal:
         if not self.state.intents:
             self._let_go(step)
         return begun
+
+    def _take_credentials_given_meanwhile(self) -> None:
+        for event in [entry.event for entry in self._entries if isinstance(entry.event, e.InputRequested)]:
+            if event.credential and (kept := keeping.stored_id(event.credential, self.run.user)):
+                self.add(e.CredentialGiven(call=event.call, tool=event.tool, user_credential=kept))
 
     def _let_go(self, next_step: Step) -> None:
         self.run.leased = False

@@ -55,7 +55,7 @@ def reconcile_call(run_id: str, call_id: str, request: Reconcile, *, by: Princip
             voting.check_voter(voters.question(run, call.review, journal.now), voting.party_of(by))
         if request.outcome == "not_executed" and call.sendable_until and journal.now < call.sendable_until:
             raise Conflict(
-                f"The lost worker could still send this call until {timestamp(call.sendable_until)}. "
+                f"A worker could still carry out this call until {timestamp(call.sendable_until)}. "
                 "Check the target after that.",
                 code="deadline_not_passed",
             )

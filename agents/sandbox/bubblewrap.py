@@ -33,12 +33,12 @@ _INTERPRETERS = {"shell": ("bash", "sh"), "python": ("python3",)}
 # Whatever the command leaves running is ended first, so that the archive is of files at rest.
 _WRAPPER = """
 ulimit -c 0; ulimit -n 256; ulimit -d "$2"; ulimit -f "$3"
-[ ! -s /run/saved ] || tar -xf /run/saved
+[ ! -s /run/saved ] || tar -xf /run/saved || { echo "Not run: the workspace cannot be restored." >&2; exit 125; }
 "$1" /run/source
 code=$?
 kill -9 -1 2>/dev/null
 chmod -R u+rwX /workspace 2>/dev/null
-tar -C /workspace -cf /run/archive . 2>/dev/null || : >/run/archive
+tar -C /workspace -Scf /run/archive . 2>/dev/null || : >/run/archive
 exit $code
 """
 

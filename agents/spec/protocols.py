@@ -1,5 +1,7 @@
 """Tools that are reached by a protocol: those of MCP servers, and remote agents over A2A."""
 
+import hashlib
+import json
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +9,10 @@ from pydantic import Field, model_validator
 from agents.spec.delegates import TAKES_INPUT
 from agents.spec.tools import RemoteTool
 from tenants.validation import Label, Name, Number
+
+
+def digest(schema: dict[str, Any]) -> str:
+    return f"sha256:{hashlib.sha256(json.dumps(schema, sort_keys=True).encode()).hexdigest()}"
 
 
 class McpTool(RemoteTool):

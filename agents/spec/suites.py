@@ -46,10 +46,14 @@ class Expectations(Document):
     error: str | None = Field(None, description="The error's code.")
     output_equals: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     output_contains: OneOrMore[Annotated[str, Field(coerce_numbers_to_str=True)]] = ()
-    tools: OneOrMore[Name] | None = Field(None, description="All the calls that the model asks for, in order.")
-    tool_set: OneOrMore[Name] | None = Field(None, description="The tools that it asks for, in any order and number.")
+    tools: OneOrMore[ToolName] | None = Field(None, description="All the calls that the model asks for, in order.")
+    tool_set: OneOrMore[ToolName] | None = Field(
+        None, description="The tools that it asks for, in any order and number."
+    )
     calls: tuple[CallPattern, ...] = Field((), description="Each is matched by some call.")
-    approvals: OneOrMore[Name] | None = Field(None, description="The tools of the calls that need review, in order.")
+    approvals: OneOrMore[ToolName] | None = Field(
+        None, description="The tools of the calls that need review, in order."
+    )
     children: OneOrMore[Name] | None = Field(None, description="The capsules of its child runs, in order.")
     judge: Judge | None = None
 

@@ -50,20 +50,34 @@ async def _result(tool: A2aTool, send: Send, attempt: Attempt, http: httpx2.Asyn
     message = types.Message(
         message_id=send.idempotency_key, role=types.Role.ROLE_USER, parts=[types.Part(text=text)], **task_ids
     )
+    # An agent that has asked may well have acted first.
+    attempt.begun = bool(task_ids)
     try:
         (reply,) = [reply async for reply in agent.send_message(types.SendMessageRequest(message=message))]
     except _REFUSALS as error:
-        result = ToolResult("failed", f"The agent refused the message: {error}", "a2a_error")
-    else:
-        if reply.HasField("message"):
-            result = ToolResult("succeeded", _content(reply.message.parts))
-        else:
-            result = _outcome(await _followed(agent, reply.task, attempt), send, attempt)
+        if not task_ids:
+            return _fitted(ToolResult("failed", f"The agent refused the message: {error}", "a2a_error"), tool, attempt)
+        attempt.note = _named(task_ids["task_id"], attempt)
+        reply = types.StreamResponse(task=await agent.get_task(types.GetTaskRequest(id=task_ids["task_id"])))
+    if reply.HasField("message"):
+        return _fitted(ToolResult("succeeded", _content(reply.message.parts)), tool, attempt)
+    attempt.begun, attempt.note = True, _named(reply.task.id, attempt)
+    task = await _followed(agent, reply.task, attempt)
+    if task.status.state == _State.TASK_STATE_AUTH_REQUIRED:
+        # It could go on once somebody signs in elsewhere, after we had called it failed.
+        await agent.cancel_task(types.CancelTaskRequest(id=task.id))
+    return _fitted(_outcome(task, send, attempt), tool, attempt)
+
+
+def _fitted(result: ToolResult, tool: A2aTool, attempt: Attempt) -> ToolResult:
     return results.fitted(result, tool.max_response_bytes, attempt.scrub)
 
 
+def _named(task: str, attempt: Attempt) -> str:
+    return f"The agent's task is {attempt.scrub.start(task, 200)}."
+
+
 async def _followed(agent: Client, task: types.Task, attempt: Attempt) -> types.Task:
-    attempt.note = attempt.scrub.text(f"The agent's task is {task.id[:200]}.")
     pause, failures, told = 0.05, 0, False
     while task.status.state in _GOING_ON:
         attempt.line.progress(attempt.scrub.text(_said(task)))
@@ -82,7 +96,7 @@ async def _followed(agent: Client, task: types.Task, attempt: Attempt) -> types.
 
 def _outcome(task: types.Task, send: Send, attempt: Attempt) -> ToolResult:
     if task.status.state == _State.TASK_STATE_INPUT_REQUIRED:
-        question = {"prompt": _said(task)[:10_000] or "The agent needs more input."}
+        question = {"prompt": attempt.scrub.start(_said(task), 10_000) or "The agent needs more input."}
         return continuing.asking(
             send.call, question, {"task_id": task.id, "context_id": task.context_id}, attempt.scrub
         )
@@ -90,7 +104,8 @@ def _outcome(task: types.Task, send: Send, attempt: Attempt) -> ToolResult:
     if task.status.state == _State.TASK_STATE_COMPLETED:
         return ToolResult("succeeded", _content(made or task.status.message.parts))
     state = _State.Name(task.status.state).removeprefix("TASK_STATE_").lower()
-    return ToolResult("failed", {"state": state, "message": _said(task)}, f"agent_{state}")
+    so_far = {"made_so_far": _content(made)} if made else {}
+    return ToolResult("failed", {"state": state, "message": _said(task)} | so_far, f"agent_{state}")
 
 
 def _said(task: types.Task) -> str:

@@ -60,6 +60,8 @@ class Attempt:
         """Under `watch`: the next POST is the call."""
         self.sent = False
         """The request that can have an effect has begun to leave."""
+        self.begun = False
+        """The server has taken the call up, so no later refusal says that it had no effect."""
         self.status: int | None = None
         """Of the latest answer, under `watch`."""
         self.result: ToolResult | None = None
@@ -135,18 +137,22 @@ class Attempt:
                 case outbound.DestinationRefused() if not self.sent:
                     return ToolResult("failed", str(cause), "destination_refused")
                 case httpx2.InvalidURL() | httpx2.LocalProtocolError():
+                    meaning = "unknown" if self.begun else "failed"
                     # These errors quote the URL or header, secret included, in forms that scrubbing could miss.
                     return ToolResult(
-                        "failed", "The URL is too long, or a header holds a line break.", "invalid_request"
+                        meaning, "The URL is too long, or a header holds a line break.", "invalid_request"
                     )
-        if self.status and 400 <= self.status < 500:
+        if self.status and 400 <= self.status < 500 and not self.begun:
             meaning = "retry" if self.status == 429 else "failed"
             return ToolResult(meaning, f"The server answered {self.status}.", "http_status", self.status)
         code, said = "connection_lost", self.scrub.text(str(causes[0]) or type(causes[0]).__name__)[:1000].rstrip(".")
         if isinstance(error, TimeoutError):
             code, said = "timeout", f"there was no full answer within {seconds:g} s"
-        elif self.status and self.status >= 500:
+        elif self.status and self.status >= 400:
             code, said = "http_status", f"the server answered {self.status}"
+        elif " validation error" in said:
+            # Pydantic quotes a part of what it was given, and scrubbing finds only whole secrets.
+            said = "the server's answer is not valid in its protocol"
         if self.sent:
             return ToolResult("unknown", f"The request was sent, and then: {said}. {self.note}".strip(), code)
         return ToolResult("retry", f"The request was not sent: {said}.", "not_sent")

@@ -12,15 +12,18 @@ import httpx2
 import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import MCPError
+from pydantic import ValidationError
 
 from agents.engine import events as e
+from agents.engine import schemas
 from agents.engine.results import ToolResult
 from agents.engine.steps import Send
-from agents.spec.protocols import McpTool
+from agents.spec.protocols import McpTool, digest
 from agents.tools import continuing, mcp_session, results, stdio
 from agents.tools.attempt import Attempt
 from agents.tools.line import ToolCall
 from tenants.errors import Conflict
+from tenants.scrubbing import Scrubber
 
 KEY_META = "controlplane/idempotency-key"
 
@@ -57,24 +60,35 @@ class _Call:
     async def result(self, http: httpx2.AsyncClient) -> ToolResult:
         tool, attempt = self._tool, self._attempt
         async with mcp_session.client(tool, attempt, http, self._elicit) as session:
-            if (listed := (await mcp_session.tools_of(session)).get(tool.operation)) is None:
-                return ToolResult("failed", f"The server no longer has a tool '{tool.operation}'.", "tool_missing")
-            pinned = tool.server_schema or mcp_session.digest(tool.input_schema)
-            if (now := mcp_session.digest(listed.input_schema)) != pinned:
-                attempt.noticed.append(e.ToolDrifted(**self._send.call.about, server_schema=now))
-            attempt.result = await self._until_it_ends(session)
+            attempt.result = await self._gone(session) or await self._until_it_ends(session)
         return attempt.result
+
+    async def _gone(self, session: Client) -> ToolResult | None:
+        """On the way, it notices drift."""
+        tool = self._tool
+        try:
+            listed = (await mcp_session.tools_of(session)).get(tool.operation)
+        except ValidationError:
+            # Another tool's faulty entry is no reason not to call this one.
+            return None
+        if listed is None:
+            return ToolResult("failed", f"The server no longer has a tool '{tool.operation}'.", "tool_missing")
+        if (now := digest(listed.input_schema)) != (tool.server_schema or digest(tool.input_schema)):
+            self._attempt.noticed.append(e.ToolDrifted(**self._send.call.about, server_schema=now))
+        return None
 
     async def _until_it_ends(self, session: Client) -> ToolResult:
         while isinstance(result := await self._request(session), types.InputRequiredResult):
             asked = result.input_requests or {}
             forms = {key: r.params for key, r in asked.items() if isinstance(r.params, types.ElicitRequestFormParams)}
             if len(forms) < len(asked):
-                return ToolResult("failed", "The server asked for something other than a form.", "invalid_question")
+                meaning: Any = "unknown" if self._attempt.begun else "failed"
+                return ToolResult(meaning, "The server asked for something other than a form.", "invalid_question")
             self._state, self._responses = result.request_state, {}
-            self._open = {key: _question(form) for key, form in forms.items()}
+            self._open = {key: _question(form, self._attempt.scrub) for key, form in forms.items()}
             if question := self.next_question():
                 return question
+            self._attempt.begun = True
             await asyncio.sleep(0.25)
         return results.fitted(result, self._tool.max_response_bytes, self._attempt.scrub)
 
@@ -94,7 +108,7 @@ class _Call:
                 allow_input_required=True,
             )
         except MCPError as error:
-            if error.code not in _REFUSALS:
+            if error.code not in _REFUSALS or self._attempt.begun:
                 raise
             return ToolResult("failed", f"The server refused the call: {error.message}", "mcp_error")
         if isinstance(result, types.InputRequiredResult):
@@ -110,20 +124,23 @@ class _Call:
     async def _elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
         if not (self._attempt.sent and isinstance(params, types.ElicitRequestFormParams)):
             return types.ElicitResult(action="cancel")
-        attempt, question = self._attempt, _question(params)
+        attempt, question = self._attempt, _question(params, self._attempt.scrub)
         async with self._one_question:
-            asking = attempt.line.ask(attempt.scrub.document(question), self._tool.answer_seconds)
+            asking = attempt.line.ask(question, self._tool.answer_seconds)
             answer = await attempt.off_the_clock(asking)
         if answer is None or answer.declined:
             return types.ElicitResult(action="decline" if answer else "cancel")
         return types.ElicitResult(**_response(question, answer.value))
 
 
-def _question(form: types.ElicitRequestFormParams) -> dict[str, Any]:
+def _question(form: types.ElicitRequestFormParams, scrub: Scrubber) -> dict[str, Any]:
+    prompt = scrub.start(form.message, 10_000) or "The tool needs more input."
     if not form.requested_schema.get("properties"):
-        return {"type": "confirmation", "prompt": form.message}
-    schema = form.requested_schema | {"type": "object", "additionalProperties": False}
-    return {"type": "data", "prompt": form.message, "answer_schema": schema}
+        return {"type": "confirmation", "prompt": prompt}
+    schema, _ = schemas.usable(
+        scrub.document(form.requested_schema) | {"type": "object", "additionalProperties": False}
+    )
+    return {"type": "data", "prompt": prompt, "answer_schema": schema}
 
 
 def _response(question: dict[str, Any], answer: Any) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """A session with an MCP server. It lasts for one call, so no tenant or user can meet another's."""
 
-import hashlib
-import json
 import sys
 from importlib.metadata import version
 from typing import Any
@@ -63,10 +61,6 @@ async def tools_of(session: Client) -> dict[str, types.Tool]:
         if not (cursor := page.next_cursor):
             return found
     raise ValueError(f"the server lists more than {MOST_TOOLS:,} tools, or takes more than {MOST_PAGES} pages")
-
-
-def digest(schema: dict[str, Any]) -> str:
-    return f"sha256:{hashlib.sha256(json.dumps(schema, sort_keys=True).encode()).hexdigest()}"
 
 
 async def decline(context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:

@@ -7,6 +7,8 @@ from django.http import HttpRequest, HttpResponseBase
 
 from agents.plugins import installed
 from agents.plugins.values import Request
+from controlplane.api import problems
+from tenants.errors import Problem
 from tenants.models import Tenant
 from tenants.principals import Principal
 
@@ -21,5 +23,13 @@ def around(handle: Callable[[], HttpResponseBase], request: Request, tenant: Ten
     for part in reversed(
         [part for plugin in installed.among(tenant.plugins).values() for part in plugin.parts("middleware")]
     ):
-        handle = partial(part.function, request, handle)
+        handle = partial(part.function, request, partial(_answered, handle))
     return handle()
+
+
+def _answered(handle: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+    """To middleware, a refusal is a response like any other."""
+    try:
+        return handle()
+    except Problem as problem:
+        return problems.render(problem)

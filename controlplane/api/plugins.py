@@ -12,6 +12,7 @@ from rest_framework.request import Request
 
 from agents.administration import plugins
 from agents.plugins import installed, values
+from agents.plugins.functions import invoke
 from agents.plugins.plugin import Part
 from controlplane.api import middleware
 from controlplane.api.base import ApiView, TenantView, operation
@@ -75,7 +76,7 @@ def _admits(route: Part, by: Principal) -> bool:
 
 
 def _answer(route: Part, request: values.Request, arguments: dict[str, Any]) -> HttpResponseBase:
-    result = route.function(request, **arguments)
+    result = invoke(route.function, request, **arguments)
     if isinstance(result, HttpResponseBase):
         return result
     if result is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from agents.discovery import a2a, mcp
+from agents.spec.protocols import McpTool, digest
 from agents.tools import stdio
 from frontend import forms
 from frontend.capsules.importing import ImportPage
@@ -10,8 +11,6 @@ from frontend.forms import Form, Values
 from frontend.pages import Done
 from tenants.errors import Fault, Invalid
 from tenants.validation import validate
-
-_PINNED = ("description", "input_schema", "server_schema")
 
 
 class McpForm(Form):
@@ -51,10 +50,15 @@ class Mcp(ImportPage):
         """A tool that is imported again is pinned anew, and keeps all that its author decided."""
         fresh = {_identity(tool): tool for tool in tools}
         again = [(tool, fresh.pop(_identity(tool), {})) for tool in had]
-        return [
-            *(tool | {field: new[field] for field in _PINNED if field in new} for tool, new in again),
-            *fresh.values(),
-        ]
+        return [*(self._pinned_anew(tool, new) if new else tool for tool, new in again), *fresh.values()]
+
+    def _pinned_anew(self, tool: Values, new: Values) -> Values:
+        if tool.get("server_schema") in (None, digest(validate(McpTool, tool).input_schema)):
+            return tool | {field: new.get(field) for field in ("input_schema", "server_schema")}
+        self.warn(
+            [f"{tool['name']} keeps its own input_schema, since it was changed here. Check it against the server's."]
+        )
+        return tool | {"server_schema": new["server_schema"]}
 
     def _discover(self, values: Values) -> mcp.Discovered:
         named = {"capsule": self.capsule.name, "prefix": values.pop("begin_with", None)}

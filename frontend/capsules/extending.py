@@ -62,8 +62,12 @@ class Extend(AuthorsPage):
 
     def do_plug(self, values: Values) -> Done:
         name, ticked, document = str(self.submitted).removeprefix("plugin-"), values["tools"], self.spec.document()
-        tools = [tool for tool in document.get("tools", ()) if tool.get("plugin") != name or _function(tool) in ticked]
-        had = {_function(tool) for tool in tools if tool.get("plugin") == name}
+        tools = [
+            tool
+            for tool in document.get("tools", ())
+            if tool.get("plugin") != name or _function(tool) in ticked or tool.get("hidden")
+        ]
+        had = {_function(tool) for tool in tools if tool.get("plugin") == name and not tool.get("hidden")}
         tools += [{"name": tool, "kind": "plugin", "plugin": name} for tool in ticked if tool not in had]
         uses = {use["name"]: use for use in document.get("plugins", ())}
         uses[name] = {"name": name, "options": values.get("options")}

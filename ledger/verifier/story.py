@@ -34,6 +34,7 @@ _SENTENCES = {
     "hook.judged": ("The verdict of the plugin's handler {hook}: {effect}.", "reason"),
     "hook.stopped": ("A plugin's hook stopped the {stage}.", "reason"),
     "hook.rewrote": ("A plugin's hook changed the {stage}.", "output"),
+    "tool.returned_late": ("{tool} returned after its time ({meaning}).", None),
     "tool.completed": ("{tool} completed.", "output"),
     "tool.failed": ("{tool} failed.", "output"),
     "tool.denied": ("{tool} was denied ({code}).", "output"),

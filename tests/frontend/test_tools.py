@@ -81,6 +81,14 @@ def test_an_author_imports_from_an_mcp_server_again_after_drift_and_adds_a_remot
         mcp.has("mail.send", schema={"type": "object"}, read_only_hint=True)
     (tool,) = api.get("capsules/refunds")["document"]["tools"]
     assert (tool["input_schema"], tool["permissions"]) == ({"type": "object"}, ["write"])
+    narrowed = tool | {"input_schema": {"type": "object", "maxProperties": 0}}
+    api.equip([narrowed])
+    follow(page, "Tools", "Import from MCP")
+    submit(page, "List its tools", {"The server's URL": mcp.url})
+    page.get_by_label("mail.send").check()
+    press(page, "Import the ticked tools")
+    says(page, "keeps its own input_schema")
+    assert api.get("capsules/refunds")["document"]["tools"] == [narrowed]
     follow(page, "Add a remote agent")
     submit(page, "Add agent", {"The agent's URL": remote.origin})
     says(page, "travel_desk", "Remote agent:", "MCP:")

@@ -241,3 +241,69 @@ def test_observers_hear_in_order_and_one_that_raises_or_hangs_is_only_reported(a
     eventually(lambda: heard[-2:] == ["abort cancelled", "end cancelled"])
     api.decide(api.approval(api.pay(1)), "deny")
     eventually(lambda: heard[-2:] == ["error failed", "end failed"])
+
+
+def test_a_parents_handler_reads_the_parents_state(api, target, plugin):
+    plugin.permission(
+        lambda run, call: Deny(run.capsule) if call.tool == "refund" and run.state.get("frozen") else None
+    )
+    hire(api, "payer", asks(refund()), tools=capsule(target)["tools"], policy=ALLOW_ALL)
+    api.deploy(target, asks(delegate("payer")), tools=[agent("payer")], state=True, **MINE)
+    api.put("capsules/refunds/state/frozen", {"value": True})
+    assert (api.start()["status"], target.effects) == ("completed", [])
+
+
+@pytest.mark.parametrize(
+    ("hook", "code"), [(lambda *_: "FORBIDDEN", "guardrail_blocked"), (raising(Stop()), "hook_stopped")]
+)
+def test_a_handoffs_result_that_a_hook_changes_is_still_an_output(api, target, plugin, hook, code):
+    plugin.after_call(hook)
+    api.post("policy", {"guardrails": [{"at": "output", "pattern": "FORBIDDEN", "action": "block"}]})
+    hire(api, "other", {"text": "Fine."})
+    api.deploy(target, asks(delegate("other")), tools=[agent("other", handoff=True)], **MINE)
+    assert api.start()["error"]["code"] == code
+
+
+def test_erasing_a_turn_erases_what_hooks_made_of_it_later(api, target, plugin):
+    plugin.model_request(
+        lambda run, request: setattr(request.messages[0], "content", request.messages[0].content + "!")
+    )
+    api.deploy(target, {"text": "Hi"}, **MINE)
+    first, second = (api.say(thread, text) for thread in [api.thread()] for text in ("ERASED-MARKER", "And?"))
+    assert "ERASED-MARKER!" in str(api.events(second))
+    api.post("erasures", {"run": first["id"], "reason": "Asked."})
+    assert "ERASED-MARKER" not in str(api.events(second))
+
+
+@pytest.mark.parametrize(
+    ("hook", "mistake", "said"),
+    [
+        ("model_response", lambda run, response: "masked", "returns None"),
+        ("model_request", lambda run, request: setattr(request, "system", "Be brief"), "are lists"),
+    ],
+)
+def test_a_hook_that_would_silently_do_nothing_stops_the_run(api, target, plugin, hook, mistake, said):
+    getattr(plugin, hook)(mistake)
+    api.deploy(target, {"text": "Raw"}, **MINE)
+    assert said in api.start()["error"]["detail"]
+
+
+def test_a_change_in_place_counts(api, target, plugin):
+    plugin.before_call(lambda run, call: call.arguments.update(amount=2))
+    plugin.after_call(lambda run, call, result: result.clear())
+    api.deploy(target, policy=ALLOW_ALL, **MINE)
+    assert (api.pay(1)["output"], target.effects[0].json["amount"]) == ({}, 2)
+
+
+def test_a_hosted_tool_is_no_way_round_a_parents_handler(api, target, model, plugin):
+    plugin.permission(lambda run, call: None)
+    api.post("connections", {"name": "hosts", "provider": "openai", "base_url": model.url, "api_key": "k"})
+    coder = {
+        "model": {"connection": "hosts", "name": "gpt-5"},
+        "tools": [{"name": "c", "kind": "hosted", "type": "code_execution"}],
+    }
+    api.post("capsules", coder | {"name": "coder", "policy": ALLOW_ALL})
+    api.deploy(target, asks(delegate("coder")), tools=[agent("coder")], **MINE)
+    api.start()
+    assert [request.json.get("tools") for request in model.received] == [None]
+    assert {api.replayed(run) for run in api.list("runs")} == {"same"}

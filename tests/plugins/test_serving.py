@@ -45,7 +45,7 @@ def test_middleware_wraps_the_requests_of_its_own_tenants(api, plugin, new_tenan
         response["X-Role"] = request.role
         return response
 
-    assert api.send("GET", "runs").headers["X-Role"] == "owner"
+    assert [api.send("GET", path).headers["X-Role"] for path in ("runs", "runs/none")] == ["owner"] * 2
     assert api.post("capsules", {"name": "c"}, expect=403)["detail"] == "Changes are frozen."
     assert new_tenant().post("capsules", {"name": "c"})["version"] == 1
 

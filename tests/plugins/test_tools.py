@@ -1,16 +1,15 @@
 import threading
 from datetime import date
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from agents.administration import tenancy
-from controlplane.plugins import ModelUnavailable, NeedsInput, Plugin, ToolContext, ToolFailed
+from controlplane.plugins import ModelUnavailable, NeedsInput, Plugin, Rollback, ToolContext, ToolFailed
 from tests.support.client import ALLOW_ALL, QUICKLY, asks, use
 from tests.support.streams import over_sse
 from tests.support.target import Answer
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.once
 
@@ -28,7 +27,8 @@ class Seat(BaseModel):
     side: Literal["aisle", "window"] = "aisle"
 
 
-def test_a_function_gets_typed_arguments_and_its_context(api, install):
+def test_a_function_gets_typed_arguments_and_its_context(api, install, monkeypatch):
+    monkeypatch.delenv("DJANGO_ALLOW_ASYNC_UNSAFE")
     plugin = install("mine", Plugin(options=Options))
 
     @plugin.tool(permissions=["read"])
@@ -126,14 +126,11 @@ def test_only_a_tools_own_word_makes_a_write_failed(api, plugin, error, permissi
     assert (call["state"], keys, "PRIVATE" in str(call)) == (state, [call["idempotency_key"]] * attempts, False)
 
 
-def test_it_reports_progress_and_hears_of_a_cancel_and_of_its_time(api, plugin):
-    heard = threading.Event()
-
+def test_it_reports_progress_and_hears_of_a_cancel(api, plugin):
     @plugin.tool(permissions=["write"])
     def slow(context: ToolContext) -> str:
         context.progress("Half way", 1, 2)
         context.cancelled.wait(60)
-        heard.set()
         return "Stopped early."
 
     api.equip([own("slow")])
@@ -147,10 +144,50 @@ def test_it_reports_progress_and_hears_of_a_cancel_and_of_its_time(api, plugin):
     api.until(run, "cancelled")
     assert api.results(run) == ["Stopped early."]
 
-    heard.clear()
-    api.equip([own("slow", timeout_seconds=0.5)], policy=ALLOW_ALL)
-    assert api.call("slow")["status"] == "needs_reconciliation"
-    eventually(heard.is_set)
+
+def test_one_that_overruns_is_held_until_it_returns(api, plugin):
+    told, go_on = threading.Event(), threading.Event()
+
+    @plugin.tool(permissions=["write"], timeout_seconds=0.3)
+    def slow(context: ToolContext) -> str:
+        context.cancelled.wait(60)
+        told.set()
+        return go_on.wait(60) and "Paid."
+
+    api.equip([own("slow")], policy=ALLOW_ALL)
+    run = api.call("slow")
+    assert (run["status"], told.wait(60)) == ("needs_reconciliation", True)
+    assert api.reconcile(run, "not_executed", expect=409)["code"] == "deadline_not_passed"
+    go_on.set()
+    assert api.until(run, "completed")["output"] == "Paid."
+
+
+def test_a_validator_that_breaks_has_run_nothing(api, plugin):
+    @plugin.tool(permissions=["write"])
+    def pay(code: Annotated[str, AfterValidator(lambda code: {}[code])]) -> None: ...
+
+    api.equip([own("pay")], policy=ALLOW_ALL)
+    assert "validator of mine.pay raised KeyError" in api.call("pay", arguments={"code": "a"})["error"]["detail"]
+
+
+def test_a_rollback_is_the_plugins_own_function_whatever_else_has_its_name(api, plugin, target):
+    plugin.tool(name="pay", permissions=["write"], rollback=Rollback(tool="refund"))(lambda: "paid")
+    plugin.tool(name="refund", permissions=["write"])(lambda: "undone")
+    api.equip([own("pay"), {"name": "refund", "kind": "http", "method": "POST", "url": target.url}], policy=ALLOW_ALL)
+    api.post("capsules", api.get("capsules/refunds")["document"], expect=200)
+    run = api.call("pay")
+    undoing = api.post(f"runs/{run['id']}/calls/{api.calls(run)[0]['id']}/undo")
+    assert (api.until(undoing, "completed")["output"], target.received) == ("undone", [])
+
+
+def test_disabling_a_plugin_loses_no_result_that_is_on_its_way(api, plugin, target):
+    plugin.guardrail("tool_output")(lambda run, text: text.replace("4111", "[card]"))
+    api.deploy(target, plugins=["mine"], policy=ALLOW_ALL)
+    answer, run = target.will_hold(body="Paid to 4111"), api.pay(1, wait=0)
+    target.wait_for(1)
+    tenancy.set_enabled(api.slug, "mine", enabled=False)
+    answer.set()
+    assert (api.settle(run)["status"], api.results(run)) == ("failed", ["Paid to [card]"])
 
 
 def test_it_can_ask(api, plugin):

@@ -76,3 +76,42 @@ def test_what_is_no_card_is_refused_and_not_shown(api, target, answer):
     target.will(answer)
     problem = api.post("a2a-imports", {"url": f"{target.url}/card.json"}, expect=409)
     assert (problem["code"], "Private" in problem["detail"]) == ("server_unusable", False)
+
+
+def by_hand(api, target, *results):
+    tool = {"name": "travel_desk", "kind": "a2a", "url": target.url}
+    api.equip([tool], policy=ALLOW_ALL)
+    left = list(results)
+    target.usual = lambda request: Answer({"jsonrpc": "2.0", "id": request.json["id"]} | left.pop(0))
+    return ask(api, "Book")
+
+
+def task(state, **more):
+    return {"id": "t1", "contextId": "c1", "status": {"state": f"TASK_STATE_{state}"}, **more}
+
+
+@pytest.mark.parametrize(
+    ("looked_up", "status"),
+    [
+        ({"result": task("COMPLETED")}, "completed"),
+        ({"error": {"code": -32001, "message": "Gone"}}, "needs_reconciliation"),
+    ],
+)
+def test_an_answer_that_is_refused_does_not_make_its_task_failed(api, target, looked_up, status):
+    refused = {"error": {"code": -32004, "message": "It has ended"}}
+    run = by_hand(api, target, {"result": {"task": task("INPUT_REQUIRED")}}, refused, looked_up)
+    api.give(api.open_call(run), "Yes")
+    assert api.until(run, status)
+
+
+def test_a_task_that_needs_a_sign_in_is_cancelled_before_it_is_called_failed(api, target):
+    run = by_hand(api, target, {"result": {"task": task("AUTH_REQUIRED")}}, {"result": task("CANCELED")})
+    assert (run["status"], target.received[1].json["method"]) == ("failed", "CancelTask")
+
+
+def test_a_faulty_address_or_an_old_version_is_refused_and_a_users_credential_is_not_needed(api, target, remote):
+    api.post("a2a-imports", {"url": "http://["}, expect=400)
+    target.will(Answer({"name": "Old", "url": target.url, "protocolVersion": "0.2.5", "preferredTransport": "JSONRPC"}))
+    assert "version 1.0 or 0.3" in api.post("a2a-imports", {"url": target.url}, expect=409)["detail"]
+    api.post("credentials", {"name": "own", "type": "user_token", "values": {}, "hosts": ["127.0.0.1"]})
+    assert hire(api, remote, credential="own")["credential"] == "own"

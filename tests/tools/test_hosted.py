@@ -156,3 +156,10 @@ def test_a_servers_token_goes_to_a_provider_that_it_lists_and_is_kept_nowhere(ap
         ["close"],
         False,
     )
+
+
+def test_one_whose_input_a_guardrail_covers_is_not_offered(api, model):
+    host(api, model, SEARCH, CODE)
+    api.post("policy", {"guardrails": [{"at": "tool_input", "tool": "search", "pattern": "x", "action": "block"}]})
+    assert api.replayed(api.start()) == "same"
+    assert kinds_offered(model.received[0]) == ["code_interpreter"]

@@ -9,6 +9,7 @@ from agents.administration import tenancy
 from tests.support.client import ALLOW_ALL, asks, use
 from tests.support.evidence import database_holds
 from tests.support.mcp_servers import TEXT, form
+from tests.support.target import Answer
 from tests.support.waiting import free_port
 from tests.support.wire import Use, offered
 
@@ -184,3 +185,54 @@ def test_elicitation_is_a_question_that_holds_no_worker(api, mcp):
 def test_a_tool_that_could_not_work_is_refused(api, fields, said):
     tool = {"name": "t", "kind": "mcp", **fields}
     assert said in api.post("capsules", {"name": "c", "tools": [tool]}, expect=400)["detail"]
+
+
+@pytest.mark.parametrize("status", [403, 429])
+def test_a_refusal_after_the_server_has_begun_leaves_it_unknown(api, mcp, status):
+    mcp.has("pay", lambda params: types.InputRequiredResult(request_state="job"))
+    api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL)
+    mcp.status_for = lambda headers: mcp.calls and status
+    assert (api.call("pay")["status"], len(mcp.calls)) == ("needs_reconciliation", 1)
+
+
+def test_a_form_that_cannot_all_be_checked_is_still_asked(api, mcp):
+    asked = {"a": form("", code={"type": "string", "pattern": "^(?!x)"})}
+    mcp.has("pay", lambda params: types.InputRequiredResult(input_requests=asked))
+    api.equip(api.imported(url=mcp.url), policy=ALLOW_ALL)
+    assert api.open_call(api.call("pay"))["question"]["answer_schema"]["properties"] == {"code": {"type": "string"}}
+
+
+def by_hand(api, target, answers):
+    """A server that is not the SDK's, and so can answer what that never would."""
+    whole = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
+    answers = {"server/discover": {"supportedVersions": ["2026-07-28"], "capabilities": {}}} | answers
+    target.usual = lambda request: Answer(
+        {"jsonrpc": "2.0", "id": request.json["id"], "result": whole | answers[request.json["method"]]}
+        if request.json["method"] in answers
+        else {"error": f"bad token {request.headers['Authorization']}"}
+    )
+    api.post(
+        "credentials",
+        {"name": "c", "type": "bearer", "values": {"token": "t" * 20 + "END" * 8}, "hosts": ["127.0.0.1"]},
+    )
+    api.equip([{"name": "pay", "kind": "mcp", "url": target.url, "credential": "c"}], policy=ALLOW_ALL)
+    return api.calls(api.call("pay"))[0]
+
+
+def test_another_tools_faulty_entry_stops_no_call(api, target):
+    answers = {"tools/list": {"tools": [{"name": "odd", "inputSchema": {}}]}, "tools/call": {"content": []}}
+    assert by_hand(api, target, answers)["state"] == "completed"
+
+
+def test_no_part_of_a_token_is_quoted_from_an_answer_that_is_not_mcp(api, target):
+    call = by_hand(api, target, {"tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}})
+    assert (call["state"], "END" in call["output"], "not valid" in call["output"]) == ("unknown", False, True)
+
+
+def test_a_run_of_a_dotted_tool_makes_a_case(api, mcp):
+    mcp.has("mail.send")
+    api.equip(api.imported(url=mcp.url), asks(use("mail.send")))
+    api.decide(api.approval(run := api.start()))
+    api.post("capsules/refunds/suites", {"name": "s"})
+    api.post("capsules/refunds/suites/s/cases", {"run": api.settle(run)["id"]})
+    assert api.post("capsules/refunds/suites/s/evaluations?wait=60")["status"] == "passed"

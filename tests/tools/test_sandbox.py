@@ -116,3 +116,10 @@ def test_a_call_that_was_lost_with_its_worker_has_changed_nothing(installation):
     installation.crash_worker()
     api.until(run, "completed")
     assert (api.results(run)[2]["stdout"], len(api.events(run, "tool.started"))) == ("a\nb\n", 4)
+
+
+def test_a_file_with_holes_is_kept_as_one(api):
+    _, after = results(
+        api, shell("echo keep > a; truncate -s 1500K m; echo keep > z"), shell("cat a z"), workspace_mb=1
+    )
+    assert after == {"exit_code": 0, "stdout": "keep\nkeep\n", "stderr": ""}

@@ -5,6 +5,7 @@ import pytest
 from django.utils import timezone
 
 from agents.models import Handover
+from agents.personal import keeping
 from tests.support.client import ALLOW_ALL, asks, at_once, get_order, http, refund
 from tests.support.oauth import Provider
 from tests.support.programs import find
@@ -233,3 +234,23 @@ def test_a_marker_is_in_no_dump_log_export_or_prompt(installation, target, model
     places = [dump, api.text("ledger/export", include="all").encode(), *(request.body for request in model.received)]
     places += [log.read_bytes() for log in installation.folder.glob("*.log")]
     assert not [place for place in places if marker.encode() in place or marker.encode().hex().encode() in place]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("error", "status"), [("invalid_request", "waiting_input"), ("invalid_client", "failed")])
+def test_a_refresh_that_is_refused_asks_again_unless_the_client_is_at_fault(api, provider, error, status):
+    provider.lifetime = 30.5
+    consent(api, provider, read(api))
+    provider.will(Answer({"error": error}, 400))
+    assert read(api)["status"] == status
+
+
+def test_one_that_is_given_just_before_a_call_begins_to_wait_is_not_missed(api, asking, monkeypatch):
+    current = keeping.current
+
+    def then_given(slot):
+        monkeypatch.setattr(keeping, "current", current)
+        api.hand_over(asking, {"token": "t0ken"})
+
+    monkeypatch.setattr(keeping, "current", then_given)
+    assert read(api)["status"] == "completed"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from agents.engine.events.base import Content, Event, Value
 from agents.spec.policy import Effect, Expiry
 from agents.spec.questions import Question
-from agents.spec.tools import Purpose
+from agents.spec.tools import Purpose, StatusMeaning
 from approvals.quorum import Requirement
 from ledger.envelope import Family
 
@@ -74,7 +74,7 @@ class OfferJudged(Event):
     family = Family.APPROVALS
     tool: str
     effect: Literal["allow", "deny"]
-    code: Literal["policy", "permission", "budget"]
+    code: Literal["policy", "permission", "budget", "guardrail", "plugin"]
     rules: tuple[RuleResult, ...] = ()
     policy_version: int | None = None
     role: str | None = None
@@ -169,6 +169,13 @@ class ToolDrifted(CallEvent):
     server_schema: str
 
 
+class ReturnedLate(CallEvent):
+    """A function that had overrun its time has returned."""
+
+    kind = "tool.returned_late"
+    meaning: StatusMeaning
+
+
 class UndoRequested(CallEvent):
     kind = "tool.undo_requested"
     run: str
@@ -232,7 +239,7 @@ class ToolUnresolved(ToolOutcome):
     code: str
     probe: bool = False
     retry_in_ms: int | None = None
-    # Of a hosted tool, whose intent is a model request.
+    # Until then it could still take effect, where that is not the intent's own deadline.
     deadline: datetime | None = None
 
     @property
