@@ -12,6 +12,7 @@ from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
 from agents.runner.leases import due_runs
 from agents.stores.indexes import mem0
+from agents.triggers import firing, schedules
 from ledger.sealing import seal_all
 from tenants.database import database_now, release_connection
 from tenants.scope import across_tenants
@@ -31,10 +32,12 @@ def run(stop: threading.Event) -> None:
         wake_due_runs: 0.25,
         courier.make_round: 0.25,
         grade_ended: 0.5,
+        schedules.fire_due: 0.5,
         seal_all: 1,
         announcing.announce_checkpoints: 1,
         mem0.delete_forgotten: 1,
         retention.sweep: 10,
+        firing.sweep: 600,
     }
     threads = [threading.Thread(target=_repeat, args=[*duty, stop], daemon=True) for duty in seconds_between.items()]
     for thread in threads:

@@ -16,6 +16,7 @@ from frontend.capsules import (
     stores,
     suites,
     tools,
+    triggers,
 )
 from frontend.evidence import entries, erasure
 from frontend.governance import budgets, policy, stops
@@ -49,6 +50,7 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "capsule-mcp": ("capsules/<slug:capsule>/mcp", discovering.Mcp),
     "capsule-a2a": ("capsules/<slug:capsule>/a2a", discovering.A2a),
     "capsule-extend": ("capsules/<slug:capsule>/extend", extending.Extend),
+    "capsule-triggers": ("capsules/<slug:capsule>/triggers", triggers.Triggers),
     "capsule-versions": ("capsules/<slug:capsule>/versions", history.Versions),
     "capsule-grants": ("capsules/<slug:capsule>/grants", sharing.Grants),
     "capsule-suites": ("capsules/<slug:capsule>/suites", suites.Suites),

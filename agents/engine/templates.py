@@ -1,4 +1,4 @@
-"""Instructions as templates: the part of Jinja that only reads data, with bounded work and output."""
+"""Instructions and inputs as templates: the part of Jinja that only reads data, with bounded work and output."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -37,8 +37,8 @@ def is_template(source: str) -> bool:
     return "{{" in source or "{%" in source
 
 
-def render(source: str, variables: dict[str, Any]) -> str:
-    template, parts, size = compile_template(source), [], 0
+def render(source: str, variables: dict[str, Any], known: tuple[str, ...] = VARIABLES) -> str:
+    template, parts, size = compile_template(source, known), [], 0
     _work.set([0])
     try:
         for part in template.generate(variables):
@@ -51,13 +51,14 @@ def render(source: str, variables: dict[str, Any]) -> str:
 
 
 @lru_cache(maxsize=512)
-def compile_template(source: str) -> jinja2.Template:
+def compile_template(source: str, known: tuple[str, ...] = VARIABLES) -> jinja2.Template:
     try:
         tree = _ENVIRONMENT.parse(source)
         for node in tree.find_all(nodes.Node):
             _check(node)
-        for name in sorted(meta.find_undeclared_variables(tree) - {*VARIABLES}):
-            raise TemplateError(f"'{name}' is not known; there are `user` and `context`.{suggestion(name, VARIABLES)}")
+        for name in sorted(meta.find_undeclared_variables(tree) - {*known}):
+            names = " and ".join(f"`{each}`" for each in known)
+            raise TemplateError(f"'{name}' is not known; there are {names}.{suggestion(name, known)}")
         for loop in list(tree.find_all(nodes.For)):
             cost = nodes.Const(1 + sum(1 for _ in loop.find_all(nodes.Node)))
             loop.iter = nodes.Filter(loop.iter, "_counted", [cost], [], None, None)

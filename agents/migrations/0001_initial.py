@@ -859,6 +859,88 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Trigger",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("name", models.CharField(max_length=64)),
+                ("format", models.PositiveSmallIntegerField()),
+                ("document", models.TextField()),
+                ("secret", models.TextField(blank=True)),
+                ("salt", models.CharField(max_length=64)),
+                ("stored_by", models.CharField(max_length=40)),
+                ("stored_via", models.CharField(max_length=40)),
+                ("paused", models.BooleanField(default=False)),
+                ("due_at", models.DateTimeField(null=True)),
+                (
+                    "capsule",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="agents.capsule"
+                    ),
+                ),
+                (
+                    "last_run",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.run",
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Firing",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("key", models.CharField(blank=True, max_length=64)),
+                ("scheduled_at", models.DateTimeField(null=True)),
+                ("outcome", models.CharField(max_length=12)),
+                ("detail", models.TextField(blank=True)),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        db_index=False,
+                        default=tenants.scope.current_tenant_id,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="tenants.tenant",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="agents.run",
+                    ),
+                ),
+                (
+                    "trigger",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="firings",
+                        to="agents.trigger",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="UserCredential",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -1114,6 +1196,28 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="trial",
             index=models.Index(condition=models.Q(("status", "running")), fields=["id"], name="trial_open"),
+        ),
+        migrations.AddIndex(
+            model_name="trigger",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="trigger_due"),
+        ),
+        migrations.AddConstraint(
+            model_name="trigger",
+            constraint=models.UniqueConstraint(fields=("tenant", "name"), name="trigger_name_once"),
+        ),
+        migrations.AddIndex(
+            model_name="firing",
+            index=models.Index(fields=["trigger", "id"], name="firing_by_trigger"),
+        ),
+        migrations.AddIndex(
+            model_name="firing",
+            index=models.Index(fields=["created_at"], name="firing_by_age"),
+        ),
+        migrations.AddConstraint(
+            model_name="firing",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("key", ""), _negated=True), fields=("trigger", "key"), name="firing_once"
+            ),
         ),
         migrations.AddIndex(
             model_name="usercredential",

@@ -6,6 +6,7 @@ from agents.models.personal import Handover, UserCredential
 from agents.models.runs import TEST_KINDS, Call, Run, Workspace
 from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
 from agents.models.threads import Owned, Thread
+from agents.models.triggers import Firing, Trigger
 
 __all__ = [
     "TEST_KINDS",
@@ -20,6 +21,7 @@ __all__ = [
     "Case",
     "Charge",
     "Evaluation",
+    "Firing",
     "GroupGrant",
     "Handover",
     "Hold",
@@ -36,6 +38,7 @@ __all__ = [
     "Suite",
     "Thread",
     "Trial",
+    "Trigger",
     "UserCredential",
     "Workspace",
 ]

@@ -18,6 +18,7 @@ from controlplane.api import (
     runs,
     stores,
     threads,
+    triggers,
 )
 
 _tenant_routes = [
@@ -72,6 +73,11 @@ _tenant_routes = [
     path("artifacts/<slug:artifact>", stores.OneArtifact.as_view()),
     path("artifacts/<slug:artifact>/versions", stores.ArtifactVersions.as_view()),
     path("artifacts/<slug:artifact>/download", stores.ArtifactDownload.as_view()),
+    path("triggers", triggers.Triggers.as_view()),
+    path("triggers/<slug:name>", triggers.OneTrigger.as_view()),
+    path("triggers/<slug:name>/pause", triggers.TriggerPause.as_view()),
+    path("triggers/<slug:name>/resume", triggers.TriggerResume.as_view()),
+    path("triggers/<slug:name>/firings", triggers.TriggerFirings.as_view()),
     path("approvals", approvals.Approvals.as_view()),
     path("approvals/<slug:approval>", approvals.OneApproval.as_view()),
     path("approvals/<slug:approval>/decision", approvals.ApprovalDecision.as_view()),
@@ -132,6 +138,7 @@ _docs_page = SpectacularSwaggerSplitView.as_view(url_name="openapi")
 urlpatterns = [
     path("v1/tenants/<slug:slug>/", include(_tenant_routes)),
     path("v1/approval-decisions", approvals.TokenDecision.as_view()),
+    path("v1/hooks/<slug:trigger>", triggers.Hook.as_view()),
     path("v1/capsule-schema", capsules.CapsuleSchema.as_view()),
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="openapi"),
     path("docs", csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(_docs_page), name="api-docs"),

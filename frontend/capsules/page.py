@@ -20,6 +20,7 @@ _TABS = {
     "Edit": "capsule-edit",
     "YAML": "capsule-yaml",
     "Tools": "capsule-tools",
+    "Triggers": "capsule-triggers",
     "Versions": "capsule-versions",
     "Suites": "capsule-suites",
     "Grants": "capsule-grants",

@@ -20,7 +20,7 @@ register = template.Library()
 _TONES = {
     "good": {"completed", "approved", "approve", "allow", "passed", "delivered", "responded"},
     "warn": {"waiting_approval", "waiting_input", "needs_reconciliation", "cancel_requested", "pending", "medium"}
-    | {"review", "unknown", "matched"},
+    | {"review", "unknown", "matched", "missed", "overlapped"},
     "bad": {"failed", "timed_out", "denied", "deny", "high", "critical", "error"},
     "busy": {"running", "waiting_children"},
 }

@@ -36,7 +36,7 @@ def test_every_route_refuses_another_tenants_key_and_ids(api, new_tenant, target
 
 def test_only_these_routes_are_outside_a_tenant():
     outside = {path for path, _, _ in OPERATIONS if not path.startswith(PREFIX)}
-    assert outside == {"/api/v1/approval-decisions", "/api/v1/capsule-schema"}
+    assert outside == {"/api/v1/approval-decisions", "/api/v1/capsule-schema", "/api/v1/hooks/{trigger}"}
 
 
 @pytest.mark.parametrize("pattern", SOCKETS)

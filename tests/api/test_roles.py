@@ -42,7 +42,11 @@ ALLOWED = {
     **dict.fromkeys(["runs_receipt", "runs_call_receipt"], "developer approver auditor"),
     "runs_diff": "developer approver",
     **dict.fromkeys(["runs_replay", "policy_backtest", "connections_capabilities"], "developer"),
-    **{route.name: "developer" for route in TENANT_ROUTES if route.name.startswith(("suites_", "evaluations_"))},
+    **{
+        route.name: "developer"
+        for route in TENANT_ROUTES
+        if route.name.startswith(("suites_", "evaluations_", "triggers_"))
+    },
 }
 
 

@@ -16,6 +16,7 @@ _HOW = {
     "bwrap": "apt install bubblewrap",
     "mcp-server-everything": "npm install -g @modelcontextprotocol/server-everything",
     "mcp-server-filesystem": "npm install -g @modelcontextprotocol/server-filesystem",
+    "prometheus-alertmanager": "apt install prometheus-alertmanager",
     "git": "apt install git",
     "curl": "apt install curl",
     "jq": "apt install jq",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drf_spectacular.generators import SchemaGenerator
 
-from tests.support.client import asks, refund, sealed, token_for
+from tests.support.client import asks, http, refund, sealed, token_for
 from tests.support.target import Answer
 
 PREFIX = "/api/v1/tenants/{slug}/"
@@ -57,6 +57,9 @@ BODIES = {
     "capsules_import_a2a": lambda things: {"url": things["card"]},
     "runs_begin_handover": {},
     "runs_complete_handover": lambda things: {"jwe": sealed({"token": "t"}, things["jwk"])},
+    "triggers_store": {"name": "t", "capsule": "refunds", "webhook": {}},
+    "triggers_pause": {},
+    "triggers_resume": {},
     "secrets_store": {"name": "s", "value": "v", "hosts": ["shop.example"]},
     "connections_store": {"name": "c", "provider": "openai", "api_key": "k"},
 }
@@ -135,6 +138,8 @@ def furnish(api, target):
     api.post("connections", {"name": "spare", "provider": "scripted", "script": [{"text": "OK"}]})
     api.post("credentials", BODIES["credentials_store"] | {"name": "spare"})
     api.post("groups", {"name": "spare"})
+    hook = api.post("triggers", {"name": "spare", "capsule": "refunds", "webhook": {"when": "false"}})
+    http.post(hook["url"], headers={"Authorization": f"Bearer {hook['secret']}"})
     api.post("budgets", BODIES["budgets_store"] | {"name": "spare"})
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
     ended = api.post(f"runs/{api.start()['id']}/cancel")
@@ -155,7 +160,9 @@ def furnish(api, target):
         "case": suite["cases"][0]["id"],
         "evaluation": api.post("capsules/refunds/suites/spare/evaluations?wait=60")["id"],
         "hold": api.post("holds", {"run": ended["id"], "reason": "A dispute."})["id"],
-        **dict.fromkeys(["secrets", "credentials", "connections", "groups", "budgets", "channels"], "spare"),
+        **dict.fromkeys(
+            ["secrets", "credentials", "connections", "groups", "budgets", "channels", "triggers"], "spare"
+        ),
         "capsules": "refunds",
         "tool": "get_order",
         "number": 1,

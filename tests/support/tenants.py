@@ -1,6 +1,7 @@
 import secrets
 
 from agents.administration import keys, tenancy
+from agents.models import Trigger
 from approvals.models import Delivery
 from approvals.notifications import outbox
 from tenants import principals, signin
@@ -19,9 +20,10 @@ class Team(Api):
         super().__init__(url, slug, key)
 
     def close(self):
-        """A retry must not reach whichever later test is given the same port."""
+        """A retry or a schedule must not reach whichever later test is given the same port."""
         with self.scope():
             outbox.cancel(Delivery.objects.all())
+            Trigger.objects.update(due_at=None)
 
     def scope(self):
         return tenant_scope(self.tenant.id)

@@ -1,0 +1,89 @@
+"""What starts runs with nobody asking: a schedule, or an inbound webhook."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, model_validator
+
+from agents.spec.inputs import Bounded
+from tenants.errors import suggestion
+from tenants.validation import Document, Name, Whole
+
+FORMAT = 1
+
+Sender = Literal["bearer", "standard", "github", "stripe", "alertmanager"]
+
+
+def _known_zone(name: str) -> str:
+    if name not in (known := available_timezones()):
+        raise ValueError(f"This is not a time zone's name, such as Europe/Oslo.{suggestion(name, known)}")
+    return name
+
+
+def _comes_round(expression: str) -> str:
+    if len(fields := expression.split()) != 5:
+        raise ValueError("Give five fields: minute, hour, day of the month, month and day of the week.")
+    try:
+        next(CronSim(expression, datetime(2000, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise ValueError(f"This cannot be read: {error}.") from None
+    except StopIteration:
+        raise ValueError("No day fits this.") from None
+    return " ".join(fields)
+
+
+class Schedule(Document):
+    cron: Annotated[str, Field(max_length=255), AfterValidator(_comes_round)] | None = None
+    timezone: Annotated[str, AfterValidator(_known_zone)] = Field(
+        "UTC", description="Of `cron`, and of `time` in templates."
+    )
+    every_seconds: Whole | None = Field(None, ge=1, le=366 * 86400, description="Counted from when it is stored.")
+    missed: Literal["once", "skip"] = Field(
+        "once", description="After downtime: fire once for all of it, or not at all."
+    )
+    overlap: Literal["skip", "allow"] = Field("skip", description="While the run that it last started has not ended.")
+
+    @model_validator(mode="after")
+    def _has_one_rhythm(self) -> Self:
+        if (self.cron is None) == (self.every_seconds is None):
+            raise ValueError("Give `cron`, or `every_seconds`.")
+        return self
+
+
+class Webhook(Document):
+    sender: Sender = Field("bearer", description="How a delivery is authenticated, and where its id is.")
+    when: str | None = Field(None, description="A CEL condition over `body` and `headers`. Others start no run.")
+    id: str | None = Field(
+        None, description="For `bearer`: CEL that gives a delivery's id, in place of `Idempotency-Key`."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_id(self) -> Self:
+        if self.id and self.sender != "bearer":
+            raise ValueError(f"A delivery from `{self.sender}` has an id of its own.")
+        return self
+
+
+class TriggerSpec(Document):
+    name: Name
+    capsule: Name = Field(description="Its active version is run.")
+    schedule: Schedule | None = None
+    webhook: Webhook | None = None
+    input: str = Field("", max_length=100_000, description="A template. A webhook's is its whole delivery by default.")
+    title: str = Field("", max_length=1000, description="A template.")
+    user: str = Field("", max_length=1000, description="A template.")
+    context: Bounded = {}
+    priority: Whole = Field(0, ge=-100, le=100)
+
+    @model_validator(mode="after")
+    def _has_one_cause(self) -> Self:
+        if (self.schedule is None) == (self.webhook is None):
+            raise ValueError("Give `schedule`, or `webhook`.")
+        return self
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Those of its templates."""
+        return ("time", "date") if self.schedule else ("body", "headers")

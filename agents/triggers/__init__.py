@@ -1,0 +1,1 @@
+"""Schedules and inbound webhooks, which start runs."""

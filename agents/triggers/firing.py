@@ -1,0 +1,95 @@
+"""One firing: its row, its entry and its run are one transaction, under the trigger's lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+
+from agents.engine import templates
+from agents.models import Firing, Run, Trigger
+from agents.runs import starting
+from agents.spec.triggers import TriggerSpec
+from agents.triggers.keeping import Outcome
+from ledger.envelope import timestamp
+from ledger.writing import record, recording
+from tenants import principals
+from tenants.database import database_now
+from tenants.errors import Fault, Forbidden, Invalid
+from tenants.ids import new_id
+from tenants.scope import across_tenants
+from tenants.validation import validate
+
+KEPT = timedelta(days=30)
+SWEPT_AT_ONCE = 1000
+
+
+@contextmanager
+def locked(trigger_id: str) -> Iterator[Trigger | None]:
+    with recording():
+        yield (
+            Trigger.objects.select_for_update(no_key=True, of=["self"])
+            .select_related("tenant", "capsule")
+            .filter(id=trigger_id)
+            .first()
+        )
+
+
+def start(row: Trigger, spec: TriggerSpec, variables: dict[str, Any]) -> Run:
+    """As whoever stored the trigger, with the rights that they have now. If it raises, nothing was written."""
+    if (by := principals.as_of_now(row.tenant, row.stored_by, row.stored_via)) is None:
+        raise Forbidden("Whoever stored this trigger has left, or their key is revoked. Store it again.")
+    texts = {field: _filled(spec, field, variables) for field in ("input", "title", "user")}
+    if spec.user and not texts["user"]:
+        raise Invalid(Fault("/user", "The trigger's template gives no user."))
+    given = spec.model_dump(include={"capsule", "context", "priority"}) | {"source": f"trigger:{spec.name}"}
+    given |= {"input": texts["input"], "title": texts["title"][:255] or None, "user": texts["user"] or None}
+    with transaction.atomic():
+        run, _ = starting.start_run(validate(starting.NewRun, given), by=by)
+    row.last_run = run
+    row.save(update_fields=["last_run"])
+    return run
+
+
+def note(
+    row: Trigger,
+    outcome: Outcome,
+    *,
+    key: str = "",
+    at: datetime | None = None,
+    run: Run | None = None,
+    detail: str = "",
+) -> Firing:
+    firing = Firing.objects.create(
+        id=new_id("fir"), trigger=row, key=key, scheduled_at=at, outcome=outcome, run=run, detail=detail[:1000]
+    )
+    if outcome != "filtered":
+        facts = {"run": run and run.id, "scheduled_at": at and timestamp(at)}
+        known: dict[str, Any] = {name: value for name, value in facts.items() if value}
+        record(
+            "trigger.fired",
+            row.id,
+            by=principals.system(row.tenant),
+            capsule=row.capsule.name,
+            outcome=outcome,
+            **known,
+        )
+    return firing
+
+
+def sweep() -> bool:
+    with across_tenants():
+        old = list(
+            Firing.objects.filter(created_at__lt=database_now() - KEPT).values_list("id", flat=True)[:SWEPT_AT_ONCE]
+        )
+        if old:
+            Firing.objects.filter(id__in=old).delete()
+    return len(old) == SWEPT_AT_ONCE
+
+
+def _filled(spec: TriggerSpec, field: str, variables: dict[str, Any]) -> str:
+    try:
+        return templates.render(getattr(spec, field), variables, spec.variables).strip()
+    except templates.TemplateError as error:
+        raise Invalid(Fault(f"/{field}", f"The trigger's template cannot be filled in: {error}.")) from None

@@ -1,0 +1,67 @@
+"""Firing the schedules that are due. Any number of schedulers can do it at once."""
+
+import logging
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from django.db import Error
+
+from agents.models import Run, Trigger
+from agents.spec.triggers import FORMAT, Schedule, TriggerSpec
+from agents.triggers import firing, keeping, times
+from ledger.envelope import timestamp
+from tenants.database import database_now
+from tenants.errors import Problem
+from tenants.scope import across_tenants, tenant_scope
+
+log = logging.getLogger(__name__)
+
+BATCH = 50
+GRACE = timedelta(minutes=1)
+"""A time that is taken up later than this was missed."""
+
+
+def fire_due() -> bool:
+    with across_tenants():
+        due = Trigger.objects.filter(due_at__lte=database_now(), format__lte=FORMAT, tenant__suspended_at=None)
+        found = list(due.order_by("due_at").values_list("tenant", "id")[:BATCH])
+    for tenant, id in found:
+        with tenant_scope(tenant), firing.locked(id) as row:
+            # Another scheduler may have had the lock first.
+            if row and row.due_at and row.due_at <= (now := database_now()):
+                _come_round(row, row.due_at, now)
+    return len(found) == BATCH
+
+
+def _come_round(row: Trigger, due: datetime, now: datetime) -> None:
+    spec = keeping.spec_of(row)
+    assert spec.schedule is not None
+    at = times.latest(spec.schedule, due, now)
+    if at > due:
+        firing.note(row, "missed", at=due, detail=f"So was every later time before {timestamp(at)}.")
+    _fire(row, spec, spec.schedule, at, now)
+    row.due_at = times.following(spec.schedule, at)
+    row.save(update_fields=["due_at"])
+
+
+def _fire(row: Trigger, spec: TriggerSpec, schedule: Schedule, at: datetime, now: datetime) -> None:
+    if schedule.missed == "skip" and now - at > GRACE:
+        firing.note(row, "missed", at=at)
+    elif schedule.overlap == "skip" and Run.objects.filter(id=row.last_run_id or "", finished_at=None).exists():
+        firing.note(row, "overlapped", at=at, detail=f"{row.last_run_id} has not ended.")
+    else:
+        local = at.astimezone(ZoneInfo(schedule.timezone))
+        try:
+            run = firing.start(
+                row, spec, {"time": local.isoformat(timespec="seconds"), "date": local.date().isoformat()}
+            )
+        except Problem as problem:
+            firing.note(row, "failed", at=at, detail=problem.detail)
+        except Error:
+            raise
+        except Exception:
+            # Left due, it would be first in line for ever, and no other tenant's would fire.
+            log.exception("trigger.failed trigger=%s", row.id)
+            firing.note(row, "failed", at=at, detail="Something went wrong on the server. Its log has the cause.")
+        else:
+            firing.note(row, "started", at=at, run=run)

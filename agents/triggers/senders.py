@@ -1,0 +1,128 @@
+"""Each kind of sender: how its deliveries are authenticated and read, and what makes two of them the same."""
+
+import base64
+import hmac
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qs
+
+import standardwebhooks
+
+from agents.spec.triggers import Sender
+from tenants import jsontext
+from tenants.errors import Fault, Invalid, Unauthenticated
+
+TOLERANCE_SECONDS = 300
+
+ALERTS = """\
+{{ body.status | upper }}: {{ body.alerts | length }} from Alertmanager.
+{% for alert in body.alerts %}
+- {{ alert.labels.alertname | default("An alert") }} is {{ alert.status }}, since {{ alert.startsAt }}.
+  Labels: {{ alert.labels }}
+  Annotations: {{ alert.annotations }}
+{% endfor %}"""
+
+_PRIVATE = ("auth", "signature", "token", "secret", "cookie", "key")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    raw: bytes = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    """By names in lower case."""
+
+    @property
+    def shown_headers(self) -> dict[str, str]:
+        return {name: value for name, value in self.headers.items() if not any(word in name for word in _PRIVATE)}
+
+
+def new_secret(sender: Sender) -> str | None:
+    """None where only the sender can make one."""
+    if sender == "standard":
+        return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    return None if sender == "stripe" else secrets.token_urlsafe(32)
+
+
+def check_secret(sender: Sender, secret: str) -> None:
+    try:
+        if sender == "standard":
+            standardwebhooks.Webhook(secret)
+    except Exception:
+        raise Invalid(Fault("/secret", "A Standard Webhooks secret is `whsec_` and then base64.")) from None
+
+
+def authenticate(sender: Sender, secret: str, delivery: Delivery) -> None:
+    headers = delivery.headers
+    match sender:
+        case "standard":
+            try:
+                standardwebhooks.Webhook(secret).verify(delivery.raw, dict(headers), json_parse=False)
+            except (standardwebhooks.WebhookVerificationError, ValueError):
+                raise _refused("webhook-signature") from None
+        case "github":
+            if not _same(headers.get("x-hub-signature-256", ""), f"sha256={_mac(secret, delivery.raw)}"):
+                raise Unauthenticated("X-Hub-Signature-256 is missing, or is not made with this trigger's secret.")
+        case "stripe":
+            pairs = [item.strip().partition("=")[::2] for item in headers.get("stripe-signature", "").split(",")]
+            at = next((value for name, value in pairs if name == "t" and value.isdecimal() and len(value) < 12), "0")
+            expected = _mac(secret, f"{at}.".encode() + delivery.raw)
+            if abs(time.time() - int(at)) > TOLERANCE_SECONDS or not any(
+                n == "v1" and _same(v, expected) for n, v in pairs
+            ):
+                raise _refused("Stripe-Signature")
+        case _:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not _same(token.strip(), secret):
+                raise Unauthenticated("Send this trigger's secret in the header `Authorization: Bearer SECRET`.")
+
+
+def body_of(sender: Sender, delivery: Delivery) -> Any:
+    raw = delivery.raw
+    if sender == "github" and raw.startswith(b"payload="):
+        raw = parse_qs(raw.decode(errors="replace")).get("payload", [""])[0].encode()
+    # A sender cannot be asked to mend what it relays.
+    body = jsontext.map_text(
+        jsontext.loads(raw.strip() or b"{}"), lambda text: jsontext.mend(text).replace("\0", "\ufffd")
+    )
+    alerts = body.get("alerts") if isinstance(body, dict) else None
+    if sender == "alertmanager" and not (isinstance(alerts, list) and all(isinstance(alert, dict) for alert in alerts)):
+        raise Invalid(Fault("/alerts", "This is not what Alertmanager sends: it has no list of alerts."))
+    return body
+
+
+def id_of(sender: Sender, delivery: Delivery, body: Any) -> Any:
+    match sender:
+        case "standard":
+            return delivery.headers["webhook-id"]
+        case "github":
+            # Its id is not signed, so a captured delivery could be sent again under another.
+            return body
+        case "stripe":
+            return body.get("id") if isinstance(body, dict) else None
+        case "alertmanager":
+            # It sends no id, and repeats itself while the same alerts fire.
+            alerts = ([alert.get(name) for name in ("fingerprint", "startsAt", "status")] for alert in body["alerts"])
+            return [body.get("groupKey"), *sorted(map(jsontext.dumps, alerts))]
+    return delivery.headers.get("idempotency-key") or None
+
+
+def is_news(sender: Sender, delivery: Delivery, body: Any) -> bool:
+    """For a trigger with no condition of its own."""
+    if sender == "github":
+        return delivery.headers.get("x-github-event") != "ping"
+    return sender != "alertmanager" or body.get("status") == "firing"
+
+
+def _mac(secret: str, signed: bytes) -> str:
+    return hmac.new(secret.encode(), signed, "sha256").hexdigest()
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())
+
+
+def _refused(header: str) -> Unauthenticated:
+    return Unauthenticated(f"{header} is missing, is not made with this trigger's secret, or is over five minutes old.")

@@ -1,0 +1,81 @@
+"""Receiving a delivery."""
+
+import hashlib
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.models import Trigger
+from agents.spec.triggers import TriggerSpec, Webhook
+from agents.triggers import firing, keeping, senders
+from agents.triggers.senders import Delivery
+from tenants import principals
+from tenants.encryption import Undecryptable
+from tenants.errors import Conflict, NotFound, Problem, Unavailable
+from tenants.scope import across_tenants, tenant_scope
+
+_GONE = "There is no webhook at this address."
+
+
+class Received(BaseModel):
+    outcome: Literal["started", "filtered"]
+    run: str | None
+    duplicate: bool = Field(description="It was received before, and this is what came of it then.")
+
+
+def receive(trigger_id: str, delivery: Delivery) -> Received:
+    with across_tenants():
+        found = Trigger.objects.select_related("tenant").filter(id=trigger_id).exclude(secret="").first()
+    if found is None:
+        raise NotFound(_GONE)
+    spec = keeping.spec_of(found)
+    assert spec.webhook is not None
+    try:
+        senders.authenticate(spec.webhook.sender, keeping.secret_of(found), delivery)
+    except Undecryptable as error:
+        raise Unavailable(f"This trigger's secret cannot be read: {error}.") from None
+    body = senders.body_of(spec.webhook.sender, delivery)
+    with tenant_scope(found.tenant_id), firing.locked(trigger_id) as row:
+        if row is None:
+            raise NotFound(_GONE)
+        if (row.secret, row.document) != (found.secret, found.document):
+            raise Unavailable("The trigger was changed a moment ago. Send this again.")
+        principals.admitted(principals.system(row.tenant))
+        if row.paused:
+            raise Conflict("This trigger is paused, so the delivery was not taken.", code="trigger_paused")
+        try:
+            return _take(row, spec, spec.webhook, delivery, body)
+        except Problem as problem:
+            # With no key, so that it can be sent again once the trigger is mended.
+            firing.note(row, "failed", detail=problem.detail)
+            refusal = Conflict(problem.detail, code="trigger_failed")
+    raise refusal
+
+
+def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery, body: Any) -> Received:
+    variables = {"body": body, "headers": delivery.shown_headers}
+    id = _value(webhook.id, "id", variables) if webhook.id else senders.id_of(webhook.sender, delivery, body)
+    key = "" if id in (None, "") else hashlib.sha256(json.dumps([row.salt, id], default=str).encode()).hexdigest()
+    if key and (earlier := row.firings.exclude(key="").filter(key=key).first()):
+        return Received(outcome="started", run=earlier.run_id, duplicate=True)
+    wanted = (
+        _value(webhook.when, "when", variables) if webhook.when else senders.is_news(webhook.sender, delivery, body)
+    )
+    if not isinstance(wanted, bool):
+        raise Problem("The trigger's `when` gives neither true nor false.")
+    if not wanted:
+        firing.note(row, "filtered")
+        return Received(outcome="filtered", run=None, duplicate=False)
+    whole = senders.ALERTS if webhook.sender == "alertmanager" else "{{ body }}"
+    run = firing.start(row, spec if spec.input.strip() else spec.model_copy(update={"input": whole}), variables)
+    firing.note(row, "started", key=key, run=run)
+    return Received(outcome="started", run=run.id, duplicate=False)
+
+
+def _value(source: str, field: str, variables: dict[str, Any]) -> Any:
+    try:
+        return compile_expression(source, keeping.CONDITION_VARIABLES).evaluate(variables)
+    except ConditionError as error:
+        raise Problem(f"The trigger's `{field}` cannot be evaluated: {error}.") from None

@@ -1,0 +1,97 @@
+"""A capsule's schedules and inbound webhooks."""
+
+from collections.abc import Iterator
+
+from agents.models import Firing
+from agents.spec.triggers import Schedule, Webhook
+from agents.triggers import keeping
+from frontend import forms
+from frontend.capsules.page import AuthorsPage
+from frontend.forms import Form, Values
+from frontend.pages import Done
+from tenants import jsontext
+from tenants.errors import Fault, Invalid
+from tenants.validation import validate
+
+_SENDERS = {
+    "bearer": "Anything, with a bearer token",
+    "standard": "Standard Webhooks",
+    "github": "GitHub",
+    "stripe": "Stripe",
+    "alertmanager": "Prometheus Alertmanager",
+}
+_PARTS = {"schedule": Schedule.model_fields, "webhook": Webhook.model_fields}
+
+
+class TriggerForm(Form):
+    name = forms.Line("Name", required=True)
+    title = forms.Line("Title of its runs")
+    user = forms.Line("End user")
+    priority = forms.Line("Priority")
+    context = forms.Json("Context", rows=2)
+    places = {f"/{part}/{name}": name for part, names in _PARTS.items() for name in names}
+
+
+class ScheduleForm(TriggerForm):
+    cron = forms.Line("Cron", "Minute, hour, day, month, weekday.", example="0 9 * * mon-fri")
+    timezone = forms.Line("Time zone", example="UTC")
+    every_seconds = forms.Line("Or every so many seconds")
+    missed = forms.Choice("After downtime", [("once", "Fire once"), ("skip", "Wait for the next time")])
+    overlap = forms.Choice("While its last run goes on", [("skip", "Skip"), ("allow", "Fire anyway")])
+    input = forms.Text("Input", "A template over time and date.", required=True)
+    field_order = ["name", "cron", "timezone", "every_seconds", "missed", "overlap", "input"]
+
+
+class WebhookForm(TriggerForm):
+    sender = forms.Choice("Sender", _SENDERS.items())
+    secret = forms.Secret("Secret", "Blank to keep it, or to have one made.")
+    when = forms.Line("Only when", "CEL over body and headers.", example="body.action == 'opened'")
+    id = forms.Line("A delivery's id", "CEL, for a bearer token's sender.", example="body.event_id")
+    input = forms.Text("Input", "A template over body and headers. Blank for the whole delivery.")
+    field_order = ["name", "sender", "secret", "when", "id", "input"]
+
+
+class Triggers(AuthorsPage):
+    template = "capsule_triggers"
+
+    def context(self) -> Values:
+        shown = super().context()
+        rows = keeping.visible(by=self.by).filter(capsule=self.capsule).order_by("name")
+        firings, older = self.paged(Firing.objects.filter(trigger__in=rows).select_related("trigger"))
+        return shown | {
+            "triggers": list(map(keeping.describe, rows)),
+            "firings": firings,
+            "older": older,
+            "senders": _SENDERS,
+        }
+
+    def forms(self) -> Iterator[Form]:
+        row = keeping.visible(by=self.by).filter(capsule=self.capsule, name=self.request.GET.get("edit", "")).first()
+        old = keeping.spec_of(row).model_dump() if row else {}
+        for part, kind in (("schedule", ScheduleForm), ("webhook", WebhookForm)):
+            initial = old | old[part] | {"context": jsontext.dumps(old["context"])} if old.get(part) else None
+            yield self.form(kind, part, initial)
+
+    def do_save(self, values: Values) -> Done:
+        part = str(self.submitted)
+        own = {name: values.pop(name) for name in _PARTS[part] if name in values}
+        if keeping.visible(by=self.by).filter(name=values["name"]).exclude(capsule=self.capsule).exists():
+            raise Invalid(Fault("/name", "Another capsule has a trigger of this name."))
+        stored = keeping.store(
+            validate(keeping.NewTrigger, values | {"capsule": self.capsule.name, part: own}), by=self.by
+        )
+        if stored.secret:
+            return {"secret": stored.secret, "secret_of": stored.name}
+        return self.go(self.request.path, "The trigger is stored.")
+
+    def press_pause(self, values: Values) -> Done:
+        keeping.set_paused(values["name"], paused=True, by=self.by)
+        return "The trigger is paused."
+
+    def press_resume(self, values: Values) -> Done:
+        keeping.set_paused(values["name"], paused=False, by=self.by)
+        return "The trigger is resumed."
+
+    def press_delete(self, values: Values) -> Done:
+        keeping.delete(values["name"], by=self.by)
+        return "The trigger is deleted."

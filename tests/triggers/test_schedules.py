@@ -1,0 +1,159 @@
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import pytest
+from django.utils import timezone
+
+from agents.administration import tenancy
+from agents.models import Firing, Trigger
+from agents.spec.triggers import Schedule
+from agents.triggers import firing, schedules, times
+from tests.support.client import asks, at_once, refund
+from tests.support.processes import COMMAND, running
+from tests.support.waiting import eventually
+
+HOUR = timedelta(hours=1)
+HOURLY = {"every_seconds": 3600}
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def schedule(api, rhythm=HOURLY, expect=201, **fields):
+    return api.post(
+        "triggers", {"name": "t", "capsule": "refunds", "input": "Go", "schedule": rhythm} | fields, expect=expect
+    )
+
+
+def make_due(api, ago=timedelta()):
+    """As if the service had been away, and then had several schedulers."""
+    due = timezone.now() - ago
+    with api.scope():
+        Trigger.objects.update(due_at=due)
+    at_once(schedules.fire_due, schedules.fire_due)
+    return due
+
+
+def outcomes(api):
+    return [found["outcome"] for found in reversed(api.list("triggers/t/firings"))]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("cron", "after", "expected"),
+    [
+        # New York's clocks go back at 06:00 UTC, and forward at 07:00 UTC.
+        ("30 * * * *", "2026-11-01T05:00", ["2026-11-01T05:30", "2026-11-01T06:30", "2026-11-01T07:30"]),
+        ("30 1 * * *", "2026-11-01T00:00", ["2026-11-01T05:30", "2026-11-02T06:30"]),
+        ("30 2 * * *", "2027-03-14T00:00", ["2027-03-14T07:00", "2027-03-15T06:30"]),
+    ],
+)
+def test_when_the_clocks_change(cron, after, expected):
+    rhythm, moments = Schedule(cron=cron, timezone="America/New_York"), [utc(after)]
+    for _ in expected:
+        moments.append(times.following(rhythm, moments[-1]))
+    assert moments[1:] == list(map(utc, expected))
+    for at, later in pairwise(moments[1:]):
+        due = times.following(rhythm, at - 72 * HOUR)
+        assert {times.latest(rhythm, due, now) for now in (at, at + HOUR / 2, later - timedelta(milliseconds=1))} == {
+            at
+        }
+
+
+def test_a_time_starts_one_run_as_whoever_stored_it(api, target):
+    api.deploy(target, {"text": "${input}"})
+    developer = api.member("developer")
+    stored = schedule(
+        developer, {"cron": "0 9 1 1 *", "timezone": "Asia/Tokyo"}, input="At {{ time }}", title="Of {{ date }}"
+    )
+    assert stored["next_at"].endswith("-01-01T00:00:00Z")
+    make_due(api, timedelta(days=400))
+    (run,) = map(api.settle, api.list("runs"))
+    assert (run["output"][7:], run["title"][7:]) == ("-01-01T09:00:00+09:00", "-01-01")
+    assert (run["source"], run["started_by"]) == ("trigger:t", developer.actor)
+    assert run["id"] in api.text("ledger/entries", kind="trigger.fired")
+
+    api.ask("DELETE", f"members/{developer.id}")
+    make_due(api)
+    assert "has left" in api.list("triggers/t/firings")[0]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("missed", "ago", "expected"),
+    [("once", 10.5, ["missed", "started"]), ("skip", 10.5, ["missed", "missed"]), ("skip", 10, ["missed", "started"])],
+)
+def test_downtime_fires_once_or_not_at_all_and_keeps_the_rhythm(api, target, missed, ago, expected):
+    api.deploy(target, {"text": "Hi"})
+    schedule(api, HOURLY | {"missed": missed})
+    due = make_due(api, ago * HOUR)
+    assert (outcomes(api), datetime.fromisoformat(api.get("triggers/t")["next_at"])) == (expected, due + 11 * HOUR)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("overlap", "second"), [("skip", "overlapped"), ("allow", "started")])
+def test_while_its_last_run_goes_on(api, target, overlap, second):
+    api.deploy(target, asks(refund()))
+    schedule(api, HOURLY | {"overlap": overlap})
+    make_due(api), make_due(api)
+    for run in api.list("runs"):
+        api.post(f"runs/{run['id']}/cancel")
+        api.until(run, "cancelled")
+    make_due(api)
+    assert outcomes(api) == ["started", second, "started"]
+
+
+@pytest.mark.once
+def test_it_rests_while_paused_or_suspended_and_storing_it_again_keeps_its_time(api, target):
+    api.deploy(target, {"text": "Hi"})
+    first = schedule(api)
+    assert schedule(api, input="Other")["next_at"] == first["next_at"]
+    assert api.post("triggers/t/pause")["next_at"] is None
+    assert schedule(api, {"every_seconds": 1800})["next_at"] is None
+    assert api.post("triggers/t/resume")["next_at"] < first["next_at"]
+    tenancy.set_suspended(api.slug, suspended=True)
+    make_due(api)
+    with api.scope():
+        assert not Firing.objects.exists()
+    tenancy.set_suspended(api.slug, suspended=False)
+    eventually(lambda: outcomes(api) == ["started"])
+    with api.scope():
+        Firing.objects.update(created_at=timezone.now() - timedelta(days=31))
+    firing.sweep()
+    assert outcomes(api) == []
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("rhythm", "fields", "said"),
+    [
+        ({"cron": "* * * * * *"}, {}, "five fields"),
+        ({"cron": "61 * * * *"}, {}, "Bad minute"),
+        ({"cron": "0 0 30 2 *"}, {}, "/schedule/cron"),
+        ({"cron": "0 0 * * *", "timezone": "Europe/Olso"}, {}, "Did you mean 'Europe/Oslo'"),
+        ({}, {}, "Give `cron`, or `every_seconds`"),
+        (HOURLY, {"input": "{{ body }}"}, "there are `time` and `date`"),
+        (HOURLY, {"input": " "}, "needs the input"),
+        (HOURLY, {"webhook": {}}, "Give `schedule`, or `webhook`"),
+    ],
+)
+def test_one_that_could_not_fire_is_refused(api, target, rhythm, fields, said):
+    api.deploy(target)
+    assert said in schedule(api, rhythm, expect=400, **fields)["detail"]
+
+
+@pytest.mark.production
+def test_two_schedulers_fire_each_time_once(installation, target):
+    api = installation.boot()
+    api.deploy(target, {"text": "Hi"})
+    with running([COMMAND, "scheduler"], installation.env, installation.folder / "second.log"):
+        for name in "tuvw":
+            schedule(api, {"every_seconds": 1, "overlap": "allow"}, name=name, title="{{ time }}")
+        eventually(lambda: len(api.list("triggers/t/firings", outcome="started")) >= 10)
+        installation.stop("scheduler")
+        eventually(lambda: len(api.list("triggers/t/firings", outcome="started")) >= 13)
+        for name in "tuvw":
+            api.post(f"triggers/{name}/pause")
+    runs = [(run["source"], run["title"]) for run in api.list("runs")]
+    started = [found for name in "tuvw" for found in api.list(f"triggers/{name}/firings", outcome="started")]
+    assert len(runs) == len(set(runs)) == len(started)

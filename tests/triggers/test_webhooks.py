@@ -1,0 +1,148 @@
+import hmac
+import json
+import time
+from datetime import UTC, datetime
+from urllib.parse import urlencode
+
+import pytest
+from standardwebhooks import Webhook
+
+from tests.support.client import at_once, http
+from tests.support.evidence import database_holds
+from tests.support.processes import running
+from tests.support.programs import need
+from tests.support.waiting import eventually, free_port, listening
+
+STRIPES = "whsec_0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def echoing(api, target):
+    api.deploy(target, {"text": "${input}"})
+
+
+def hook(api, sender="bearer", webhook=None, expect=201, **fields):
+    body = {"name": "t", "capsule": "refunds", "webhook": {"sender": sender, **(webhook or {})}} | fields
+    return api.post("triggers", body, expect=expect)
+
+
+def signed(sender, secret, body, id, age=0):
+    at = int(time.time()) - age
+
+    def mac(text):
+        return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()
+
+    if sender == "standard":
+        signature = Webhook(secret).sign(id, datetime.fromtimestamp(at, UTC), body)
+        return {"webhook-id": id, "webhook-timestamp": str(at), "webhook-signature": signature}
+    return {
+        "bearer": {"Authorization": f"Bearer {secret}", "Idempotency-Key": id},
+        "github": {"X-Hub-Signature-256": f"sha256={mac(body)}", "X-GitHub-Delivery": id, "X-GitHub-Event": "issues"},
+        "stripe": {"Stripe-Signature": f"t={at},v1=00,v1={mac(f'{at}.{body}')},v0=00"},
+    }[sender]
+
+
+def send(made, body, id="1", headers=None):
+    text = body if isinstance(body, str) else json.dumps(body)
+    return http.post(
+        made["url"], content=text, headers=signed(made["webhook"]["sender"], made["secret"], text, id) | (headers or {})
+    )
+
+
+@pytest.mark.parametrize("sender", ["bearer", "standard", "github", "stripe"])
+def test_only_its_sender_starts_a_run_and_once_for_each_delivery(api, sender):
+    made = hook(api, sender, input="About {{ body.what }}", secret=STRIPES if sender == "stripe" else None)
+    made["secret"] = made["secret"] or STRIPES
+    body = json.dumps({"id": "evt_1", "what": "é {{ 7 }}"}, ensure_ascii=False)
+    forged = [
+        {},
+        signed(sender, "whsec_b3RoZXI=", body, "1"),
+        dict.fromkeys(signed(sender, STRIPES, body, "1"), b"\xe9=,"),
+    ]
+    forged += [signed(sender, made["secret"], body + " ", "1")] * (sender != "bearer")
+    forged += [signed(sender, made["secret"], body, "1", age=400)] * (sender in ("standard", "stripe"))
+    assert {http.post(made["url"], content=body, headers=headers).status_code for headers in forged} == {401}
+
+    answers = at_once(*[lambda: send(made, body)] * 4)
+    (run,) = api.list("runs")
+    assert sorted(answer.status_code for answer in answers) == [200, 200, 200, 202]
+    assert {answer.json()["run"] for answer in answers} == {run["id"]}
+    assert api.settle(run)["output"] == "About é {{ 7 }}"
+    assert send(made, {"id": "evt_2", "what": "more"}, "2").status_code == 202
+    assert (made["secret"] in api.text("triggers"), database_holds(made["secret"])) == (False, False)
+
+
+@pytest.mark.once
+def test_githubs_ping_its_forms_and_a_replay_under_another_id(api):
+    made = hook(api, "github")
+    assert send(made, {"zen": "Hi"}, headers={"X-GitHub-Event": "ping"}).json()["outcome"] == "filtered"
+    form = urlencode({"payload": '{"title": "a&b \\u0000"}'})
+    assert api.settle({"id": send(made, form).json()["run"]})["output"] == '{"title":"a&b \ufffd"}'
+    assert send(made, form, "2").json()["duplicate"]
+
+
+@pytest.mark.once
+def test_a_filter_and_templates_read_the_delivery_and_none_of_its_secrets(api):
+    made = hook(
+        api,
+        webhook={"when": "body.n > 1 && headers['x-kind'] == 'a'", "id": "body.n"},
+        input="{{ headers }}",
+        user="u{{ body.n }}",
+    )
+    statuses = [
+        send(made, {"n": n}, id, {"X-Kind": "a"}).status_code for n, id in ((1, "a"), (2, "a"), (2, "b"), (3, "a"))
+    ]
+    assert statuses == [200, 202, 200, 202]
+    run = api.settle(api.list("runs")[0])
+    assert (run["user"], "x-kind" in run["output"], made["secret"] in run["output"]) == ("u3", True, False)
+
+
+@pytest.mark.once
+def test_a_delivery_that_cannot_be_used_is_refused_and_can_be_sent_again(api):
+    made = hook(api, webhook={"when": "body.kind == 'a'"}, input="{{ body.missing }}")
+    assert "not valid JSON" in send(made, "{").json()["detail"]
+    assert "there is no field 'kind'" in send(made, {}).json()["detail"]
+    assert (send(made, {"kind": "a"}).status_code, api.list("runs")) == (409, [])
+    assert "missing" in api.list("triggers/t/firings", outcome="failed")[0]["detail"]
+    again = hook(api)
+    assert (again["url"], again["secret"]) == (made["url"], None)
+    api.post("triggers/t/pause")
+    assert send(made, {"kind": "a"}).json()["code"] == "trigger_paused"
+    api.post("triggers/t/resume")
+    assert send(made, {"kind": "a"}).status_code == 202
+    api.ask("DELETE", "triggers/t")
+    assert send(made, {}).status_code == 404
+    assert "Stripe shows" in hook(api, "stripe", expect=400)["detail"]
+
+
+@pytest.mark.once
+def test_a_trigger_is_for_those_who_may_publish_and_run_its_capsule(api):
+    hook(api)
+    api.post("capsules", {"name": "other"})
+    narrow = api.new_key("developer", capsules=["other"])
+    assert narrow.list("triggers") == []
+    hook(narrow, expect=404, name="mine")
+    hook(narrow, expect=403, capsule="other")
+    narrow.post("triggers/t/pause", expect=404)
+
+
+@pytest.mark.once
+def test_a_real_alertmanager_starts_one_run_for_an_alert_that_lasts(api, tmp_path):
+    made, port = hook(api, "alertmanager"), free_port()
+    receiver = {"url": made["url"], "http_config": {"authorization": {"credentials": made["secret"]}}}
+    route = {"receiver": "us", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"}
+    (tmp_path / "am.yml").write_text(
+        json.dumps({"route": route, "receivers": [{"name": "us", "webhook_configs": [receiver]}]})
+    )
+    flags = [f"--config.file={tmp_path}/am.yml", f"--storage.path={tmp_path}", f"--web.listen-address=127.0.0.1:{port}"]
+    alert = {"labels": {"alertname": "ShopDown"}, "annotations": {"summary": "No answer."}}
+    with running([need("prometheus-alertmanager"), *flags, "--cluster.listen-address="], {}, tmp_path / "log"):
+        eventually(lambda: listening(port))
+        http.post(alerts := f"http://127.0.0.1:{port}/api/v2/alerts", json=[alert]).raise_for_status()
+        sent = 'alertmanager_notifications_total{integration="webhook"} '
+        eventually(lambda: int(http.get(f"http://127.0.0.1:{port}/metrics").text.partition(sent)[2].split()[0]) >= 3)
+        http.post(alerts, json=[alert | {"endsAt": datetime.now(UTC).isoformat()}]).raise_for_status()
+        eventually(lambda: api.list("triggers/t/firings", outcome="filtered"))
+    (run,) = map(api.settle, api.list("runs"))
+    assert run["output"].startswith("FIRING: 1 from Alertmanager.")
+    assert ("ShopDown is firing" in run["output"], "No answer." in run["output"]) == (True, True)
