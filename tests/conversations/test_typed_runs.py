@@ -169,7 +169,7 @@ def test_a_template_reads_data_and_does_bounded_work(source):
         (
             {"tools": [{"name": "x", "kind": "client", "fixed": {"k": "${secrets.a}"}}]},
             "/tools/0/fixed",
-            "never given a secret",
+            "Only an HTTP tool can be given a secret",
         ),
     ],
 )

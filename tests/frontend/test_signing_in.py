@@ -205,4 +205,4 @@ def test_another_site_cannot_use_a_session_and_signing_out_ends_its_socket(page,
 
 def test_the_api_docs_list_the_routes(page, service):
     page.goto(f"{service}/api/docs")
-    expect(page.get_by_text("Start a run", exact=True)).to_be_visible()
+    expect(page.get_by_text("Approve or deny a call", exact=True)).to_be_visible()

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from agents.administration import tenancy
@@ -31,7 +32,7 @@ def make_due(api, ago=timedelta()):
     due = timezone.now() - ago
     with api.scope():
         Trigger.objects.update(due_at=due)
-    at_once(schedules.fire_due, schedules.fire_due)
+    at_once(*[lambda: (schedules.fire_due(), connection.close())] * 2)
     return due
 
 
