@@ -28,7 +28,7 @@ def _page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
             with tenant_scope(handovers.tenant_of(token)):
                 return view(request, handovers.by_link(token), token)
         except Problem as problem:
-            return problem_page(request, problem)
+            return problem_page(request, problem, for_members=False)
 
     return never_cache(sensitive_post_parameters()(handle))
 
@@ -36,6 +36,9 @@ def _page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 @_page
 def ask(request: HttpRequest, handover: handovers.Open, token: str) -> HttpResponse:
     scheme = handover.scheme
+    if request.POST.get("do") == "decline":
+        handovers.decline(handover)
+        return _show(request, handover, declined=True)
     if isinstance(scheme, UserOAuth):
         consent = scheme.consent_url(handovers.redirect_uri(), handover.private["state"], handover.private["verifier"])
         response = _show(request, handover, consent=consent)

@@ -172,8 +172,9 @@ class _Given(Values):
         return ""
 
 
-def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:
-    return HttpResponse(render_to_string("frontend/problem.html", _told(problem)), status=problem.status)
+def problem_page(request: HttpRequest, problem: Problem, *, for_members: bool = True) -> HttpResponse:
+    shown = _told(problem) | {"for_members": for_members}
+    return HttpResponse(render_to_string("frontend/problem.html", shown), status=problem.status)
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:

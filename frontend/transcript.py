@@ -37,6 +37,7 @@ class Turn:
     is_json: bool = False
     call: AuditedCall | None = None
     undoable: bool = False
+    ran_code: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,9 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
         yield Turn(id, "aside", f"Scopes on: {', '.join(data['active']) or 'none'}.", " ".join(data.get("errors", ())))
     elif event.kind in ("tool.requested", "tool.hosted") and (call := calls.get(data["call"])):
         tool = spec.tool(call.tool)
-        yield Turn(id, "call", call=call, undoable=bool(tool and tool.rollback and call.state == "completed"))
+        ran_code = bool(tool and tool.kind == "builtin" and tool.is_sent) and isinstance(call.output, dict)
+        undoable = bool(tool and tool.rollback and call.state == "completed")
+        yield Turn(id, "call", call=call, undoable=undoable, ran_code=ran_code)
     elif event.kind == "tool.offer_judged" and data["effect"] == "deny":
         yield Turn(id, "aside", f"{data['tool']} is not offered to the model. {data.get('reason', '')}")
     elif event.kind == "hook.rewrote" and "output" in data:

@@ -152,8 +152,7 @@ class _DataOnly(SandboxedEnvironment):
             return obj[argument]
         if isinstance(obj, LoopContext) and argument in _LOOP:
             return getattr(obj, argument)
-        where = "the context" if isinstance(obj, dict | list) else "a value that has no fields, such as `user`"
-        return obj if isinstance(obj, _Missing) else _Missing(f"'{argument}' is not in {where}")
+        return obj if isinstance(obj, _Missing) else _Missing(f"there is no field '{argument}'")
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         return self.getitem(obj, attribute)

@@ -19,7 +19,7 @@ from agents.engine.calls import Call
 from agents.models import Call as CallRow
 from agents.models import Handover, Run
 from agents.personal import keeping
-from agents.runs import access
+from agents.runs import access, answering
 from agents.runs.journal import Journal, appending
 from agents.spec.tools import CREDENTIAL
 from tenants import encryption, outbound, personal, principals, vault
@@ -184,6 +184,10 @@ def give(handover: Open, values: personal.Values) -> None:
     for run_id in set(others.values_list("run", flat=True)):
         with appending(run_id) as journal:
             _resume(journal, handover.name, kept.id, principals.system(by.tenant))
+
+
+def decline(handover: Open) -> None:
+    answering.give(handover.run.id, handover.row.call_id, answering.Input(error="The user declined."), by=handover.by)
 
 
 def _resume(journal: Journal, name: str, kept: str, by: Principal) -> None:

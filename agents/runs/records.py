@@ -80,6 +80,8 @@ class RunRecord(BaseModel):
 class CallRecord(BaseModel):
     id: str
     run: str
+    capsule: str
+    user: str | None = Field(description="Its run's end user.")
     step: int
     tool: str | None
     name: str | None = Field(
@@ -214,6 +216,8 @@ def _call(call: Call, opened: dict[str, Any] | None, edit: dict[str, Any] | None
     return CallRecord(
         id=call.id,
         run=call.run_id,
+        capsule=spec_of(call.run.version_id).name,
+        user=None if opened is None else call.run.user or None,
         step=call.step,
         tool=call.tool or content.get("name"),
         name=content.get("name"),

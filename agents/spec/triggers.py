@@ -2,24 +2,16 @@
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
-from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
 from agents.spec.inputs import Bounded
-from tenants.errors import suggestion
-from tenants.validation import Document, Name, Whole
+from tenants.validation import Document, Label, Name, Whole
 
 FORMAT = 1
 
 Sender = Literal["bearer", "standard", "github", "stripe", "alertmanager"]
-
-
-def _known_zone(name: str) -> str:
-    if name not in (known := available_timezones()):
-        raise ValueError(f"This is not a time zone's name, such as Europe/Oslo.{suggestion(name, known)}")
-    return name
 
 
 def _comes_round(expression: str) -> str:
@@ -36,9 +28,7 @@ def _comes_round(expression: str) -> str:
 
 class Schedule(Document):
     cron: Annotated[str, Field(max_length=255), AfterValidator(_comes_round)] | None = None
-    timezone: Annotated[str, AfterValidator(_known_zone)] = Field(
-        "UTC", description="Of `cron`, and of `time` in templates."
-    )
+    timezone: Label = Field("UTC", description="Of `cron`, and of `time` in templates.")
     every_seconds: Whole | None = Field(None, ge=1, le=366 * 86400, description="Counted from when it is stored.")
     missed: Literal["once", "skip"] = Field(
         "once", description="After downtime: fire once for all of it, or not at all."
@@ -50,6 +40,11 @@ class Schedule(Document):
         if (self.cron is None) == (self.every_seconds is None):
             raise ValueError("Give `cron`, or `every_seconds`.")
         return self
+
+    @property
+    def rhythm(self) -> tuple[object, ...]:
+        """All that decides when it comes round."""
+        return (self.cron, self.timezone) if self.cron else (self.every_seconds,)
 
 
 class Webhook(Document):

@@ -38,8 +38,10 @@ def locked(trigger_id: str) -> Iterator[Trigger | None]:
 
 def start(row: Trigger, spec: TriggerSpec, variables: dict[str, Any]) -> Run:
     """As whoever stored the trigger, with the rights that they have now. If it raises, nothing was written."""
-    if (by := principals.as_of_now(row.tenant, row.stored_by, row.stored_via)) is None:
-        raise Forbidden("Whoever stored this trigger has left, or their key is revoked. Store it again.")
+    by = principals.as_of_now(row.tenant, row.stored_by, row.stored_via)
+    # A key that has expired stands for the runs that it began, and for no new one.
+    if by is None or (by.key and by.key.expires_at and by.key.expires_at <= database_now()):
+        raise Forbidden("Whoever stored this trigger has left, or their key is revoked or has expired. Store it again.")
     texts = {field: _filled(spec, field, variables) for field in ("input", "title", "user")}
     if spec.user and not texts["user"]:
         raise Invalid(Fault("/user", "The trigger's template gives no user."))

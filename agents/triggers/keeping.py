@@ -1,5 +1,6 @@
 """Storing, pausing and deleting triggers."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from datetime import datetime
@@ -7,7 +8,7 @@ from typing import Annotated, Literal
 
 from django.conf import settings
 from django.db.models import QuerySet
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from agents.capsules import rights, versions
 from agents.capsules.tool_checks import condition_faults
@@ -30,10 +31,16 @@ Outcome = Literal["started", "filtered", "overlapped", "missed", "failed"]
 CONDITION_VARIABLES = frozenset({"body", "headers"})
 
 
+def _strong(secret: str) -> str:
+    if not re.fullmatch("[!-~]{16,}", secret):
+        raise ValueError("Give 16 or more letters, digits or signs of ASCII, with no space.")
+    return secret
+
+
 class NewTrigger(TriggerSpec):
-    secret: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[!-~]{16,1024}$")] | None = Field(
-        None, repr=False, description="A webhook's. Without it, the one that it has is kept, or one is made."
-    )
+    secret: (
+        Annotated[str, StringConstraints(strip_whitespace=True, max_length=1024), AfterValidator(_strong)] | None
+    ) = Field(None, repr=False, description="A webhook's. Without it, the one that it has is kept, or one is made.")
 
 
 class TriggerRecord(TriggerSpec):
@@ -94,6 +101,9 @@ def store(request: NewTrigger, *, by: Principal) -> StoredTrigger:
         rights.on(capsule.id, by).require(permission)
     if faults := list(_faults(request)):
         raise Invalid(*faults)
+    if request.schedule:
+        times.zone_of(request.schedule)
+        times.following(request.schedule, database_now())
     if capsule.active_id:
         opening.context_of(versions.spec_of(capsule.active_id), request.context)
     with administering():
@@ -103,7 +113,7 @@ def store(request: NewTrigger, *, by: Principal) -> StoredTrigger:
         was = spec_of(row) if row else None
         row = row or Trigger(id=new_id("trg"), name=request.name, salt=secrets.token_hex(32))
         made = _set_secret(row, request, was)
-        if was is None or was.schedule != request.schedule:
+        if was is None or _rhythm(was) != _rhythm(request):
             _set_due(row, request)
         row.capsule, row.stored_by, row.stored_via = capsule, by.actor, by.via or ""
         row.format, row.document = FORMAT, request.model_dump_json(exclude={"secret"}, exclude_defaults=True)
@@ -135,6 +145,10 @@ def delete(name: str, *, by: Principal) -> None:
 
 def secret_of(row: Trigger) -> str:
     return encryption.decrypt(row.secret, context=row.id)
+
+
+def _rhythm(spec: TriggerSpec) -> object:
+    return spec.schedule and spec.schedule.rhythm
 
 
 def _set_due(row: Trigger, spec: TriggerSpec) -> None:

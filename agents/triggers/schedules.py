@@ -2,9 +2,8 @@
 
 import logging
 from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
 
-from django.db import Error
+from django.db import InterfaceError, OperationalError, transaction
 
 from agents.models import Run, Trigger
 from agents.spec.triggers import FORMAT, Schedule, TriggerSpec
@@ -29,8 +28,24 @@ def fire_due() -> bool:
         with tenant_scope(tenant), firing.locked(id) as row:
             # Another scheduler may have had the lock first.
             if row and row.due_at and row.due_at <= (now := database_now()):
-                _come_round(row, row.due_at, now)
+                _come_round_or_pause(row, row.due_at, now)
     return len(found) == BATCH
+
+
+def _come_round_or_pause(row: Trigger, due: datetime, now: datetime) -> None:
+    """Left due, one that cannot go on would be first in line for ever, and no other tenant's would fire."""
+    try:
+        with transaction.atomic():
+            return _come_round(row, due, now)
+    except (OperationalError, InterfaceError):
+        raise
+    except Problem as problem:
+        why = problem.detail
+    except Exception:
+        log.exception("trigger.failed trigger=%s", row.id)
+        why = "Something went wrong on the server. Its log has the cause."
+    Trigger.objects.filter(id=row.id).update(paused=True, due_at=None)
+    firing.note(row, "failed", at=due, detail=f"{why} The trigger is paused.")
 
 
 def _come_round(row: Trigger, due: datetime, now: datetime) -> None:
@@ -50,18 +65,12 @@ def _fire(row: Trigger, spec: TriggerSpec, schedule: Schedule, at: datetime, now
     elif schedule.overlap == "skip" and Run.objects.filter(id=row.last_run_id or "", finished_at=None).exists():
         firing.note(row, "overlapped", at=at, detail=f"{row.last_run_id} has not ended.")
     else:
-        local = at.astimezone(ZoneInfo(schedule.timezone))
+        local = at.astimezone(times.zone_of(schedule))
         try:
             run = firing.start(
                 row, spec, {"time": local.isoformat(timespec="seconds"), "date": local.date().isoformat()}
             )
         except Problem as problem:
             firing.note(row, "failed", at=at, detail=problem.detail)
-        except Error:
-            raise
-        except Exception:
-            # Left due, it would be first in line for ever, and no other tenant's would fire.
-            log.exception("trigger.failed trigger=%s", row.id)
-            firing.note(row, "failed", at=at, detail="Something went wrong on the server. Its log has the cause.")
         else:
             firing.note(row, "started", at=at, run=run)

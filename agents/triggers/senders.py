@@ -25,7 +25,7 @@ ALERTS = """\
   Annotations: {{ alert.annotations }}
 {% endfor %}"""
 
-_PRIVATE = ("auth", "signature", "token", "secret", "cookie", "key")
+_PRIVATE = ("auth", "signature", "token", "secret", "cookie", "api-key", "apikey")
 
 
 @dataclass(frozen=True)

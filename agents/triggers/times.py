@@ -1,19 +1,37 @@
 """When a schedule comes round."""
 
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim
 
 from agents.spec.triggers import Schedule
+from tenants.errors import Fault, Invalid, suggestion
+
+
+def zone_of(schedule: Schedule) -> ZoneInfo:
+    """Not checked when a trigger is read, since the names that a host knows can change."""
+    if schedule.timezone not in (known := _zones()):
+        hint = suggestion(schedule.timezone, [name for name in known if "/" in name])
+        raise Invalid(Fault("/schedule/timezone", f"This is not a time zone's name, such as Europe/Oslo.{hint}"))
+    return ZoneInfo(schedule.timezone)
+
+
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"localtime"}
 
 
 def following(schedule: Schedule, after: datetime) -> datetime:
     if schedule.every_seconds:
         return after + timedelta(seconds=schedule.every_seconds)
-    moments = CronSim(str(schedule.cron), after.astimezone(ZoneInfo(schedule.timezone)))
+    moments = CronSim(str(schedule.cron), after.astimezone(zone_of(schedule)))
     # In an hour that repeats, the first that it gives can be in the earlier one.
-    return next(moment for local in moments if (moment := local.astimezone(UTC)) > after)
+    for local in moments:
+        if local.astimezone(UTC) > after:
+            return local.astimezone(UTC)
+    raise Invalid(Fault("/schedule/cron", f"No time fits this in {schedule.timezone}."))
 
 
 def latest(schedule: Schedule, due: datetime, now: datetime) -> datetime:

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from agents.engine import templates
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.models import Trigger
 from agents.spec.triggers import TriggerSpec, Webhook
@@ -49,7 +51,7 @@ def receive(trigger_id: str, delivery: Delivery) -> Received:
             return _take(row, spec, spec.webhook, delivery, body)
         except Problem as problem:
             # With no key, so that it can be sent again once the trigger is mended.
-            firing.note(row, "failed", detail=problem.detail)
+            firing.note(row, "failed", detail=_without_the_senders_words(problem.detail, row))
             refusal = Conflict(problem.detail, code="trigger_failed")
     raise refusal
 
@@ -57,6 +59,8 @@ def receive(trigger_id: str, delivery: Delivery) -> Received:
 def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery, body: Any) -> Received:
     variables = {"body": body, "headers": delivery.shown_headers}
     id = _value(webhook.id, "id", variables) if webhook.id else senders.id_of(webhook.sender, delivery, body)
+    if isinstance(id, float):
+        raise Problem("The delivery's id is a fraction, or a number too large to tell from its neighbours.")
     key = "" if id in (None, "") else hashlib.sha256(json.dumps([row.salt, id], default=str).encode()).hexdigest()
     if key and (earlier := row.firings.exclude(key="").filter(key=key).first()):
         return Received(outcome="started", run=earlier.run_id, duplicate=True)
@@ -68,6 +72,8 @@ def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery,
     if not wanted:
         firing.note(row, "filtered")
         return Received(outcome="filtered", run=None, duplicate=False)
+    if not spec.input.strip() and len(delivery.raw) > templates.MAX_CHARACTERS:
+        raise Problem("This delivery is too long to be a run's whole input. Give the trigger an `input`.")
     whole = senders.ALERTS if webhook.sender == "alertmanager" else "{{ body }}"
     run = firing.start(row, spec if spec.input.strip() else spec.model_copy(update={"input": whole}), variables)
     firing.note(row, "started", key=key, run=run)
@@ -79,3 +85,12 @@ def _value(source: str, field: str, variables: dict[str, Any]) -> Any:
         return compile_expression(source, keeping.CONDITION_VARIABLES).evaluate(variables)
     except ConditionError as error:
         raise Problem(f"The trigger's `{field}` cannot be evaluated: {error}.") from None
+
+
+def _without_the_senders_words(detail: str, row: Trigger) -> str:
+    """Erasure does not reach a firing. Of why an expression failed, it keeps only a field that the trigger names."""
+    if (failed := re.fullmatch(r"(.*?(?:filled in|evaluated)): (.*)", detail, re.DOTALL)) is None:
+        return detail
+    what, why = failed.groups()
+    field = re.fullmatch(r"there is no field '([^']+)'\.", why)
+    return detail if field and field[1] in row.document else f"{what}. The sender was told why."

@@ -23,9 +23,11 @@ class PluginForm(Form):
 class HostedForm(Form):
     type = forms.Choice("Tool", _HOSTED.items())
     name = forms.Line("Name", "Blank for that of its type.")
-    url = forms.Line("The MCP server's URL")
-    secret = forms.Line("The secret that holds its token")
-    allow = forms.Check("Allow it with a rule", "It runs inside the model call, so nobody can approve each use.")
+    url = forms.Line("The MCP server's URL", "For a remote MCP server only.")
+    secret = forms.Line("The secret that holds its token", "For a remote MCP server only.")
+    allow = forms.Check(
+        "Allow it with a rule", "Nobody can approve each use, so it is offered only if policy allows it."
+    )
 
 
 class EnvironmentForm(Form):

@@ -1,18 +1,15 @@
 """Adding tools to a capsule from an OpenAPI file."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from django.forms import FileField
 
-from agents.administration import credentials
 from agents.openapi import importing
 from frontend import forms
 from frontend.capsules.page import AuthorsPage
 from frontend.forms import Form, Values
 from frontend.pages import Done
 from tenants.errors import Fault, Invalid
-from tenants.roles import Permission
 from tenants.validation import validate
 
 LISTED = 200
@@ -30,12 +27,6 @@ class ImportPage(AuthorsPage):
 
     def context(self) -> Values:
         return super().context() | {"parent_tab": self.url("capsule-tools", self.capsule.name)}
-
-    @property
-    def credentials(self) -> list[Any]:
-        self.here.require(Permission.PUBLISH)
-        rows = credentials.visible_credentials(by=self.by).order_by("name") if self.by.may(Permission.PUBLISH) else ()
-        return [("", "None"), *(credentials.describe(row).name for row in rows)]
 
     def add(self, tools: list[Values], warnings: list[str]) -> Done:
         document = self.spec.document()

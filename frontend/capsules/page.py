@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.http import HttpResponse
 
+from agents.administration import credentials
 from agents.capsules import publishing, rights, versions
 from agents.models import Capsule, CapsuleVersion
 from agents.spec.capsule import CapsuleSpec
@@ -86,6 +87,12 @@ class AuthorsPage(CapsulePage):
         """Edits build on one that waits for its suite, and not on one that was rolled back."""
         newest = versions.chosen_version(self.capsule, self.newest)
         return super().draft() if newest == self.capsule.active or publishing.was_active(newest) else self.newest
+
+    @property
+    def credentials(self) -> list[Any]:
+        self.here.require(Permission.PUBLISH)
+        rows = credentials.visible_credentials(by=self.by).order_by("name") if self.by.may(Permission.PUBLISH) else ()
+        return [("", "None"), *(credentials.describe(row).name for row in rows)]
 
     def publish(self, document: str | dict[str, Any]) -> HttpResponse:
         self.here.require(Permission.PUBLISH)

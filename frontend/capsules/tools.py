@@ -34,6 +34,7 @@ class ToolForm(Form):
     headers = forms.Text(
         "Headers", "One a line.", code=True, rows=2, example="Authorization: Bearer ${secrets.shop_token}"
     )
+    credential = forms.Choice("Credential", required=False)
     effect = forms.Choice("Effect", _EFFECTS.items(), "In the default mode, a change needs a person's approval.")
     risk = forms.Choice("Risk", get_args(Risk))
     summary = forms.Line("Sentence for approvers", example="Refund {amount:money USD} on order {id}")
@@ -61,7 +62,7 @@ class Tools(AuthorsPage):
         return super().context() | {"tools": [(tool, f"try-{tool.name}") for tool in self.tools]}
 
     def forms(self) -> Iterator[Form]:
-        adding = self.form(ToolForm, "add")
+        adding = self.form(ToolForm, "add", credential=self.credentials)
         adding.places = {f"/tools/{len(self.spec.tools)}/{name}": name for name in adding.fields}
         yield adding
         for tool in self.tools:
@@ -77,7 +78,9 @@ class Tools(AuthorsPage):
                 raise Invalid(Fault("/arguments", f"'{kind}' is not one of the types.{suggestion(kind, _EXAMPLES)}"))
             types[name] = kind or "string"
         schema = {"type": "object", "properties": {name: {"type": kind} for name, kind in types.items()}}
-        tool = {name: values.get(name) for name in ("name", "description", "method", "url", "risk", "summary")}
+        tool = {
+            name: values.get(name) for name in ("name", "description", "method", "url", "credential", "risk", "summary")
+        }
         tool |= {"kind": "http", "permissions": [values["effect"]], "headers": _lines(values, "headers")}
         tool |= {"input_schema": schema | {"required": list(types)}}
         document = self.spec.document()

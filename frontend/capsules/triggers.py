@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from django.db.models import OuterRef, Q, Subquery
+
 from agents.models import Firing
 from agents.spec.triggers import Schedule, Webhook
 from agents.triggers import keeping
@@ -11,6 +13,7 @@ from frontend.forms import Form, Values
 from frontend.pages import Done
 from tenants import jsontext
 from tenants.errors import Fault, Invalid
+from tenants.principals import actor_names
 from tenants.validation import validate
 
 _SENDERS = {
@@ -29,7 +32,7 @@ class TriggerForm(Form):
     user = forms.Line("End user")
     priority = forms.Line("Priority")
     context = forms.Json("Context", rows=2)
-    places = {f"/{part}/{name}": name for part, names in _PARTS.items() for name in names}
+    places = {f"/{part}/{name}": name for part, names in _PARTS.items() for name in names} | {"/schedule": "cron"}
 
 
 class ScheduleForm(TriggerForm):
@@ -45,7 +48,7 @@ class ScheduleForm(TriggerForm):
 class WebhookForm(TriggerForm):
     sender = forms.Choice("Sender", _SENDERS.items())
     secret = forms.Secret("Secret", "Blank to keep it, or to have one made.")
-    when = forms.Line("Only when", "CEL over body and headers.", example="body.action == 'opened'")
+    when = forms.Line("Only when", "CEL over body and headers.", example="has(body.action) && body.action == 'opened'")
     id = forms.Line("A delivery's id", "CEL, for a bearer token's sender.", example="body.event_id")
     input = forms.Text("Input", "A template over body and headers. Blank for the whole delivery.")
     field_order = ["name", "sender", "secret", "when", "id", "input"]
@@ -58,30 +61,32 @@ class Triggers(AuthorsPage):
         shown = super().context()
         rows = keeping.visible(by=self.by).filter(capsule=self.capsule).order_by("name")
         firings, older = self.paged(Firing.objects.filter(trigger__in=rows).select_related("trigger"))
-        return shown | {
-            "triggers": list(map(keeping.describe, rows)),
-            "firings": firings,
-            "older": older,
-            "senders": _SENDERS,
-        }
+        last = Subquery(Firing.objects.filter(trigger=OuterRef("id")).order_by("-id").values("outcome")[:1])
+        found = list(rows.annotate(last=last))
+        names = actor_names(row.stored_by for row in found)
+        triggers = [(keeping.describe(row), names[row.stored_by], row.last) for row in found]
+        return shown | {"triggers": triggers, "firings": firings, "older": older, "senders": _SENDERS}
 
     def forms(self) -> Iterator[Form]:
         row = keeping.visible(by=self.by).filter(capsule=self.capsule, name=self.request.GET.get("edit", "")).first()
         old = keeping.spec_of(row).model_dump() if row else {}
         for part, kind in (("schedule", ScheduleForm), ("webhook", WebhookForm)):
             initial = old | old[part] | {"context": jsontext.dumps(old["context"])} if old.get(part) else None
-            yield self.form(kind, part, initial)
+            form = self.form(kind, part, initial)
+            form.fields["name"].disabled = initial is not None
+            yield form
 
     def do_save(self, values: Values) -> Done:
         part = str(self.submitted)
         own = {name: values.pop(name) for name in _PARTS[part] if name in values}
-        if keeping.visible(by=self.by).filter(name=values["name"]).exclude(capsule=self.capsule).exists():
-            raise Invalid(Fault("/name", "Another capsule has a trigger of this name."))
+        edited = Q(capsule=self.capsule, name=self.request.GET.get("edit", ""))
+        if keeping.visible(by=self.by).filter(name=values["name"]).exclude(edited).exists():
+            raise Invalid(Fault("/name", "There is a trigger of this name already."))
         stored = keeping.store(
             validate(keeping.NewTrigger, values | {"capsule": self.capsule.name, part: own}), by=self.by
         )
         if stored.secret:
-            return {"secret": stored.secret, "secret_of": stored.name}
+            return {"secret": stored.secret, "made": stored}
         return self.go(self.request.path, "The trigger is stored.")
 
     def press_pause(self, values: Values) -> Done:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agents.administration import credentials
 from agents.governance import user_credentials
+from agents.runs import handovers
 from frontend import forms
 from frontend.forms import Form, Values
 from frontend.pages import Done, TenantPage
@@ -11,7 +12,7 @@ from tenants.validation import validate
 
 
 class CredentialForm(Form):
-    name = forms.Line("Name", "A tool names it in `credential`.", required=True)
+    name = forms.Line("Name", "A tool chooses its credential by this.", required=True)
     hosts = forms.Words("Hosts", "It is sent only to these.", required=True, example="api.example.com")
     capsules = forms.Words("Only these capsules", "Blank for no such limit.")
 
@@ -52,7 +53,7 @@ class UserKeyForm(UsersForm):
 class UserOAuthForm(UsersForm):
     authorization_url = forms.Line("Authorization URL", required=True)
     token_url = forms.Line("Token URL", required=True)
-    client_id = forms.Line("Client id", "Register /connect/callback on this site as its redirect.", required=True)
+    client_id = forms.Line("Client id", f"Register {handovers.redirect_uri()} as its redirect.", required=True)
     client_secret = forms.Secret("Client secret", "Blank for a public client.")
     scope = forms.Line("Scope")
     client_auth = ClientForm.base_fields["client_auth"]
@@ -72,7 +73,7 @@ _TYPES: dict[str, tuple[str, type[Form]]] = {
     "user_api_key": ("Each user's API key", UserKeyForm),
     "user_token": ("Each user's personal token", UsersForm),
     "user_password": ("Each user's name and password", UsersForm),
-    "user_custom": ("Other values of each user's", UserCustomForm),
+    "user_custom": ("Each user's custom fields", UserCustomForm),
 }
 
 

@@ -25,8 +25,12 @@ def test_an_author_adds_edits_and_pauses_a_schedule_and_sees_a_webhook_fire(page
     says(page, "The trigger is paused.")
 
     page.get_by_text("An inbound webhook", exact=True).click()
-    submit(form, "Store webhook", {"Name": "tickets", "Input": "{{ body.text }}"})
+    submit(form, "Store webhook", {"Name": "yearly", "Input": "{{ body.text }}"})
+    says(page, "There is a trigger of this name already.")
+    submit(form, "Store webhook", {"Name": "tickets"})
     secret = page.get_by_label("Secret of tickets").input_value()
-    http.post(api.get("triggers/tickets")["url"], json={"text": "Help"}, headers={"Authorization": f"Bearer {secret}"})
+    http.post(
+        page.get_by_label("Its URL").input_value(), json={"text": "Help"}, headers={"Authorization": f"Bearer {secret}"}
+    )
     follow(page, "Triggers", "Run")
     says(page, "Heard: Help")

@@ -3,12 +3,15 @@ from itertools import pairwise
 
 import pytest
 from django.db import connection
+from django.db.models import Value
+from django.db.models.functions import Replace
 from django.utils import timezone
 
 from agents.administration import tenancy
 from agents.models import Firing, Trigger
 from agents.spec.triggers import Schedule
 from agents.triggers import firing, schedules, times
+from tenants.models import ApiKey
 from tests.support.client import asks, at_once, refund
 from tests.support.processes import COMMAND, running
 from tests.support.waiting import eventually
@@ -108,7 +111,7 @@ def test_while_its_last_run_goes_on(api, target, overlap, second):
 def test_it_rests_while_paused_or_suspended_and_storing_it_again_keeps_its_time(api, target):
     api.deploy(target, {"text": "Hi"})
     first = schedule(api)
-    assert schedule(api, input="Other")["next_at"] == first["next_at"]
+    assert schedule(api, HOURLY | {"overlap": "allow"}, input="Other")["next_at"] == first["next_at"]
     assert api.post("triggers/t/pause")["next_at"] is None
     assert schedule(api, {"every_seconds": 1800})["next_at"] is None
     assert api.post("triggers/t/resume")["next_at"] < first["next_at"]
@@ -132,6 +135,8 @@ def test_it_rests_while_paused_or_suspended_and_storing_it_again_keeps_its_time(
         ({"cron": "61 * * * *"}, {}, "Bad minute"),
         ({"cron": "0 0 30 2 *"}, {}, "/schedule/cron"),
         ({"cron": "0 0 * * *", "timezone": "Europe/Olso"}, {}, "Did you mean 'Europe/Oslo'"),
+        ({"cron": "*/30 2 * 3 0L", "timezone": "Europe/Oslo"}, {}, "No time fits"),
+        (HOURLY | {"timezone": "localtime"}, {}, "/schedule/timezone"),
         ({}, {}, "Give `cron`, or `every_seconds`"),
         (HOURLY, {"input": "{{ body }}"}, "there are `time` and `date`"),
         (HOURLY, {"input": " "}, "needs the input"),
@@ -141,6 +146,28 @@ def test_it_rests_while_paused_or_suspended_and_storing_it_again_keeps_its_time(
 def test_one_that_could_not_fire_is_refused(api, target, rhythm, fields, said):
     api.deploy(target)
     assert said in schedule(api, rhythm, expect=400, **fields)["detail"]
+
+
+@pytest.mark.once
+def test_one_whose_zone_is_gone_is_paused_and_holds_up_no_other(api, target):
+    api.deploy(target, {"text": "Hi"})
+    schedule(api, {"cron": "0 0 1 1 *", "timezone": "Asia/Tokyo"}), schedule(api, name="u")
+    with api.scope():
+        Trigger.objects.update(document=Replace("document", Value("Tokyo"), Value("Edo")))
+    make_due(api)
+    assert (outcomes(api), [found["paused"] for found in api.list("triggers")]) == (["failed"], [True, False])
+    assert len(api.list("runs")) == 1
+    assert "time zone" in api.post("triggers/t/resume", expect=400)["detail"]
+
+
+@pytest.mark.once
+def test_a_key_that_has_expired_starts_no_more_runs(api, target):
+    api.deploy(target, {"text": "Hi"})
+    schedule(api.new_key("developer", service=True))
+    with api.scope():
+        ApiKey.objects.filter(user=None).update(expires_at=timezone.now())
+    make_due(api)
+    assert outcomes(api) == ["failed"]
 
 
 @pytest.mark.production

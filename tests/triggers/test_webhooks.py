@@ -116,6 +116,14 @@ def test_a_delivery_that_cannot_be_used_is_refused_and_can_be_sent_again(api):
 
 
 @pytest.mark.once
+def test_no_firing_keeps_a_senders_words_and_no_id_is_rounded(api):
+    made = hook(api, webhook={"id": "body.id"}, input="{{ body.prices[body.email] }}")
+    assert "SENDER-MARKER" in send(made, {"id": 1, "prices": {}, "email": "SENDER-MARKER"}).json()["detail"]
+    assert not database_holds("SENDER-MARKER")
+    assert "too large" in send(made, {"id": 10**30}).json()["detail"]
+
+
+@pytest.mark.once
 def test_a_trigger_is_for_those_who_may_publish_and_run_its_capsule(api):
     hook(api)
     api.post("capsules", {"name": "other"})
