@@ -12,7 +12,13 @@ from tests.support.waiting import eventually
 
 QUICKLY = {"count": 2, "delay_seconds": 0.01}
 
-http = httpx2.Client(timeout=90, trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+# The server closes a connection that has idled for 5 s, so one that old must not be picked for a request.
+http = httpx2.Client(
+    limits=httpx2.Limits(max_connections=100, keepalive_expiry=2),
+    timeout=90,
+    trust_env=False,
+    verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+)
 
 
 class Api:
