@@ -90,31 +90,27 @@ class Basic(Document):
         return Grant(basic(self.username, self.password), "Basic")
 
 
-class ClientCredentials(Document):
-    type: Literal["oauth_client"]
+class OAuthClient(Document):
     token_url: Url
     client_id: Value
+    client_secret: Value | None = Field(None, repr=False, description="A public client has none.")
+    client_auth: Literal["basic", "body"] = Field("basic", description="Where a token request carries the secret.")
+
+
+class ClientCredentials(OAuthClient):
+    type: Literal["oauth_client"]
     client_secret: Value = Field(repr=False)
     scope: str = Field("", max_length=4096)
     audience: str = Field("", max_length=4096)
-    client_auth: Literal["basic", "body"] = Field("basic", description="Where the token request carries the secret.")
 
     @property
     def private(self) -> list[str]:
-        return [self.client_secret, self._pair]
-
-    @property
-    def _pair(self) -> str:
-        return basic(quote_plus(self.client_id), quote_plus(self.client_secret))
+        return [self.client_secret, _pair(self.client_id, self.client_secret)]
 
     async def fetch(self, http: httpx2.AsyncClient) -> Grant:
         form = {"grant_type": "client_credentials", "scope": self.scope, "audience": self.audience}
-        headers = {"Accept": "application/json"}
-        if self.client_auth == "basic":
-            headers["Authorization"] = f"Basic {self._pair}"
-        else:
-            form |= {"client_id": self.client_id, "client_secret": self.client_secret}
-        response = await http.post(self.token_url, data={k: v for k, v in form.items() if v}, headers=headers)
+        given = {name: value for name, value in form.items() if value}
+        response = await ask_for_token(http, self, given)
         return _read(response, "access_token", lambda body: time.time() + float(body.get("expires_in") or 300))
 
 
@@ -178,6 +174,19 @@ def _key(credential: Credential, tenant_id: str) -> bytes:
 
 def basic(name: str, password: str) -> str:
     return base64.b64encode(f"{name}:{password}".encode()).decode()
+
+
+async def ask_for_token(http: httpx2.AsyncClient, client: OAuthClient, form: dict[str, str]) -> httpx2.Response:
+    headers, secret = {"Accept": "application/json"}, client.client_secret
+    if secret and client.client_auth == "basic":
+        headers["Authorization"] = f"Basic {_pair(client.client_id, secret)}"
+    else:
+        form = form | {"client_id": client.client_id} | ({"client_secret": secret} if secret else {})
+    return await http.post(client.token_url, data=form, headers=headers)
+
+
+def _pair(client_id: str, secret: str) -> str:
+    return basic(quote_plus(client_id), quote_plus(secret))
 
 
 def _read(response: httpx2.Response, field: str, expiry: Callable[[Any], float]) -> Grant:

@@ -7,12 +7,11 @@ from base64 import urlsafe_b64encode
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Literal, Self
-from urllib.parse import quote_plus
 
 import httpx2
 from pydantic import Field, model_validator
 
-from tenants.credentials import Refused, Value, basic
+from tenants.credentials import OAuthClient, Refused, Value, ask_for_token, basic
 from tenants.destinations import Url
 from tenants.errors import Fault, Invalid
 from tenants.validation import Document, HeaderName, Label, Name
@@ -121,15 +120,11 @@ class UserCustom(Scheme):
         }
 
 
-class UserOAuth(Scheme):
+class UserOAuth(Scheme, OAuthClient):
     """The authorization code flow, always with PKCE."""
 
     type: Literal["user_oauth"]
     authorization_url: Url
-    token_url: Url
-    client_id: Value
-    client_secret: Value | None = Field(None, repr=False, description="A public client has none.")
-    client_auth: Literal["basic", "body"] = Field("basic", description="Where a token request carries the secret.")
     scope: str = Field("", max_length=4096)
 
     @property
@@ -159,14 +154,7 @@ class UserOAuth(Scheme):
         return str(httpx2.URL(self.authorization_url).copy_merge_params(query))
 
     async def exchange(self, http: httpx2.AsyncClient, **form: str) -> Values:
-        headers = {"Accept": "application/json"}
-        if self.client_secret and self.client_auth == "basic":
-            headers["Authorization"] = f"Basic {basic(quote_plus(self.client_id), quote_plus(self.client_secret))}"
-        else:
-            form |= {"client_id": self.client_id} | (
-                {"client_secret": self.client_secret} if self.client_secret else {}
-            )
-        response = await http.post(self.token_url, data=form, headers=headers)
+        response = await ask_for_token(http, self, form)
         with suppress(ValueError, AttributeError, Invalid):
             if response.is_success:
                 given = {name: response.json().get(name) for name in self.fields}

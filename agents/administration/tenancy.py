@@ -1,7 +1,7 @@
 """What the operator does to tenants."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from allauth.mfa.models import Authenticator
 from django.conf import settings
@@ -102,14 +102,8 @@ def set_allowed(slug: str, destination: str, *, allowed: bool) -> list[str]:
         Destination.parse(destination)
     except ValueError as error:
         raise Invalid(Fault("", str(error))) from None
-    by = principals.operator(slug)
-    with tenant_scope(by.tenant.id), administering() as tenant:
-        if (destination in tenant.egress_allow) != allowed:
-            tenant.egress_allow = sorted({*tenant.egress_allow} ^ {destination})
-            tenant.save(update_fields=["egress_allow"])
-            kind = "egress.allowed" if allowed else "egress.disallowed"
-            record(kind, tenant.id, by=by, config={"destination": destination})
-        return list(tenant.egress_allow)
+    kind = "egress.allowed" if allowed else "egress.disallowed"
+    return _set_listed(slug, "egress_allow", destination, allowed, kind, config={"destination": destination})
 
 
 @transaction.atomic
@@ -129,10 +123,17 @@ def set_enabled(slug: str, plugin: str, *, enabled: bool) -> list[str]:
     """Let one tenant use a plugin, or stop it. Returns all that it has."""
     if enabled and plugin not in (known := installed.everything()):
         raise NotFound(f"No plugin '{plugin}' is installed.{suggestion(plugin, known)}")
+    return _set_listed(
+        slug, "plugins", plugin, enabled, "plugin.enabled" if enabled else "plugin.disabled", plugin=plugin
+    )
+
+
+def _set_listed(slug: str, field: str, item: str, listed: bool, kind: str, **entry: Any) -> list[str]:
+    """Put an item on one of a tenant's lists, or take it off. Only a change is recorded."""
     by = principals.operator(slug)
     with tenant_scope(by.tenant.id), administering() as tenant:
-        if (plugin in tenant.plugins) != enabled:
-            tenant.plugins = sorted({*tenant.plugins} ^ {plugin})
-            tenant.save(update_fields=["plugins"])
-            record("plugin.enabled" if enabled else "plugin.disabled", tenant.id, by=by, plugin=plugin)
-        return list(tenant.plugins)
+        if (item in getattr(tenant, field)) != listed:
+            setattr(tenant, field, sorted({*getattr(tenant, field)} ^ {item}))
+            tenant.save(update_fields=[field])
+            record(kind, tenant.id, by=by, **entry)
+        return list(getattr(tenant, field))

@@ -50,7 +50,7 @@ def finish(
     if result.meaning in ("retry", "unknown"):
         delay = tool.retries.delay_ms((call.probes or 0) + 1, result.retry_after)
         return [e.AsideFinished(**fields, retry_in_ms=delay), *([_hold(call)] if delay is None else [])]
-    finding = _finding(tool.probe, result, call)
+    finding = _finding(tool.probe, result, call, call.key(tool))
     if finding in ("not_executed", "failed") and intent.at < (quiet := _too_late_to_land(call, tool.probe)):
         wait = max(quiet - context.now, timedelta()) // timedelta(milliseconds=1)
         return [e.AsideFinished(**fields, retry_in_ms=wait + 1)]
@@ -66,22 +66,17 @@ def _too_late_to_land(call: Call, probe: Probe) -> datetime:
     return last_sent + timedelta(seconds=probe.patience_seconds * unanswered)
 
 
-def _finding(probe: Probe, result: ToolResult, call: Call) -> e.Reconciliation | None:
+def _finding(probe: Probe, result: ToolResult, call: Call, key: str) -> e.Reconciliation | None:
     """The one condition that holds. None, several, or an error is an unclear answer."""
     if result.status is None or result.truncated:
         return None
-    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": _key(call)}
+    variables = {"status": result.status, "body": result.body, "args": call.arguments, "idempotency_key": key}
     conditions = {finding: source for finding in FINDINGS if (source := getattr(probe, finding))}
     try:
         found = [f for f, source in conditions.items() if compile_expression(source, PROBE_VARIABLES).holds(variables)]
     except ConditionError:
         return None
     return found[0] if len(found) == 1 else None
-
-
-def _key(call: Call) -> str:
-    assert call.intent is not None
-    return call.intent.idempotency_key
 
 
 def _settle(finding: e.Reconciliation, result: ToolResult, call: Call, context: Context) -> list[e.Event]:

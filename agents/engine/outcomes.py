@@ -34,7 +34,7 @@ def entries_for(
             return _not_again(outcome, duration_ms, intent, state, context)
         case ModelReply() if state.summing_up:
             fields = vars(outcome) | {"parts": (), "purpose": "summary"}
-            text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text)).strip()
+            text = outcome.text.strip()
             return [
                 e.ModelResponded(**fields, step=state.step, duration_ms=duration_ms),
                 compaction.finish(state, text),

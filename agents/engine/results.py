@@ -40,6 +40,10 @@ class ModelReply:
     cost: str | None = None
     noticed: tuple[e.Event, ...] = ()
 
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, e.Text))
+
 
 class Listener(Protocol):
     async def growing(self, reply: ModelReply, unsettled: Callable[[str], int]) -> None:

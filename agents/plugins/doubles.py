@@ -47,7 +47,7 @@ class FakeModel:
         reply = self.reply(Prompt(tuple(filter(None, [instructions])), (e.Message(role="user", content=prompt),)))
         if isinstance(reply, ModelError):
             raise ModelUnavailable(reply.detail)
-        return "".join(part.text for part in reply.parts if isinstance(part, e.Text))
+        return reply.text
 
     def embed(
         self, texts: Sequence[str], *, connection: str | None = None, model: str | None = None

@@ -45,8 +45,7 @@ class Interception:
 
     def reply(self, reply: ModelReply) -> ModelReply:
         asked = [(v.AskedCall(part.name, part.arguments), part) for part in reply.parts if isinstance(part, Ask)]
-        text = "".join(part.text for part in reply.parts if isinstance(part, e.Text))
-        response, acted = v.ModelResponse(text, [call for call, _ in asked]), []
+        response, acted = v.ModelResponse(reply.text, [call for call, _ in asked]), []
         try:
             for hook in self._attached.hooks("model_response"):
                 before = deepcopy(response)
@@ -59,7 +58,7 @@ class Interception:
             return self.withheld(reply, error)
         gone = [part for call, part in asked if not any(call is kept for kept in response.calls)]
         parts = [part for part in reply.parts if not any(part is other for other in gone)]
-        if response.text != text:
+        if response.text != reply.text:
             thoughts = [part for part in parts if isinstance(part, e.Thinking | Hosted)]
             parts = [*thoughts, e.Text(text=response.text), *(part for part in parts if isinstance(part, Ask))]
         noticed = (e.HookRewrote(hooks=tuple(acted), stage=self._stage),) if acted else ()

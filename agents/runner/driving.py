@@ -39,10 +39,6 @@ class Intent:
     context: Context
     deadline: float
 
-    @property
-    def abortable(self) -> bool:
-        return self.action.abortable
-
 
 @dataclass(frozen=True)
 class Performed:
@@ -154,7 +150,7 @@ def _first_to_land(lease: Lease, flying: list[Flight]) -> list[Flight]:
     while not (landed := [flight for flight in flying if flight.future.done()]):
         release_connection()
         awaited: list[Future[Any]] = [flight.future for flight in flying]
-        awaited += [lease.interrupted] * any(flight.intent.abortable for flight in flying)
+        awaited += [lease.interrupted] * any(flight.intent.action.abortable for flight in flying)
         wait(awaited, return_when=FIRST_COMPLETED)
         if lease.interrupted.done():
             _abort(flying)
@@ -162,7 +158,7 @@ def _first_to_land(lease: Lease, flying: list[Flight]) -> list[Flight]:
 
 
 def _abort(flying: list[Flight]) -> None:
-    for flight in (flight for flight in flying if flight.intent.abortable):
+    for flight in (flight for flight in flying if flight.intent.action.abortable):
         flight.future.cancel()
 
 

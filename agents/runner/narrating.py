@@ -42,7 +42,7 @@ class Narrator:
 
     async def growing(self, reply: ModelReply, unsettled: Callable[[str], int]) -> None:
         await self._send(self._news(reply, unsettled))
-        text = "".join(part.text for part in reply.parts if isinstance(part, e.Text)) * self._shows_text
+        text = reply.text * self._shows_text
         text = text[: len(text) - unsettled(text)]
         shown, at = self._preview
         # Once a second anyway, for a page that has just been opened.

@@ -152,7 +152,10 @@ class _Models:
 def _returned(loan: str, outcome: ModelReply | ModelError) -> e.ModelReturned:
     if isinstance(outcome, ModelError):
         return e.ModelReturned(loan=loan, code=outcome.code, may_have_cost=outcome.may_have_cost, text=outcome.detail)
-    text = "".join(part.text for part in outcome.parts if isinstance(part, e.Text))
     return e.ModelReturned(
-        loan=loan, input_tokens=outcome.input_tokens, output_tokens=outcome.output_tokens, cost=outcome.cost, text=text
+        loan=loan,
+        input_tokens=outcome.input_tokens,
+        output_tokens=outcome.output_tokens,
+        cost=outcome.cost,
+        text=outcome.text,
     )

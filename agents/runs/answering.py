@@ -56,12 +56,11 @@ def give(run_id: str, call_id: str, request: Input, *, by: Principal) -> None:
         if request.asked not in (None, len(call.answers) + 1):
             raise Conflict("That question was answered, and the call has asked another.", code="stale_question")
         question = call.waiting.question if call.waiting else None
-        if question and request.error is not None:
+        for_credential = call.waiting and call.waiting.wants == "credential"
+        if (question or for_credential) and request.error is not None:
             _decline(journal, call, request.error, by)
-        elif call.waiting and call.waiting.wants == "credential":
-            if request.error is None:
-                raise Conflict("A credential is never sent in the clear. Begin a handover.", code="needs_handover")
-            _decline(journal, call, request.error, by)
+        elif for_credential:
+            raise Conflict("A credential is never sent in the clear. Begin a handover.", code="needs_handover")
         elif request.error is not None:
             journal.add(e.ToolFailed(**call.about, given=True, code="client_error", output=request.error), by=by)
         elif question:

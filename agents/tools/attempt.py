@@ -48,13 +48,13 @@ class Attempt:
             raise Conflict(str(error), code="secret_unavailable") from None
         stored = self.secrets.pop(CREDENTIAL + tool.credential) if tool.credential else None
         self._signer = signing.of(str(tool.credential), stored, occasion.tenant, occasion.user)
-        self._values, self._private = {}, [*self.secrets.values(), *self._signer.private]
+        self._values, private = {}, [*self.secrets.values(), *self._signer.private]
         for header, path in tool.context_headers:
             if (value := argument_at(occasion.context, path)) is None:
                 raise Conflict(f"The header {header} needs '{path}' in the run's context.", code="context_missing")
             self._values[path] = jsontext.as_text(value)
-            self._private += [self._values[path]] if _SECRET_HEADER.search(header) else []
-        self.scrub = Scrubber(self._private)
+            private += [self._values[path]] if _SECRET_HEADER.search(header) else []
+        self.scrub = Scrubber(private)
         self.headers = {name.lower(): self._header(value).encode() for name, value in tool.headers.items()}
         self.acts_next = False
         """Under `watch`: the next POST is the call."""
@@ -115,7 +115,7 @@ class Attempt:
                 self.headers |= {
                     name.lower(): value.encode() for name, value in (await self._signer.sign(http)).items()
                 }
-                self.scrub = Scrubber([*self._private, *self._signer.private])
+                self.scrub = self.scrub.with_also(self._signer.private)
                 self.result = await work(http)
         except Exception as error:
             self.result = self.result or self._failure(error, seconds)

@@ -2,7 +2,7 @@ from agents.governance import user_credentials
 from agents.governance.user_credentials import UserCredentialRecord
 from agents.runs import handovers
 from controlplane.api.base import END_USER, NoFields, TenantView, operation
-from controlplane.api.paging import Page, PageQuery, page, page_of
+from controlplane.api.paging import Page, PageQuery, page, page_of, through
 from tenants.validation import Label
 
 
@@ -32,7 +32,7 @@ class UserCredentials(TenantView):
     def get(self, query: UserQuery) -> Page:
         """List the credentials that end users have given, without their values."""
         rows = user_credentials.visible(query.user, by=self.by)
-        return page(self.request, query, rows, lambda found: list(map(user_credentials.describe, found)))
+        return page(self.request, query, rows, through(user_credentials.describe))
 
 
 class OneUserCredential(TenantView):
