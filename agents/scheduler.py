@@ -13,6 +13,7 @@ from agents.evidence import announcing, retention
 from agents.runner.leases import due_runs
 from agents.stores.indexes import mem0
 from agents.triggers import firing, schedules
+from agents.watching import tending
 from ledger.sealing import seal_all
 from tenants.database import database_now, release_connection
 from tenants.scope import across_tenants
@@ -33,6 +34,8 @@ def run(stop: threading.Event) -> None:
         courier.make_round: 0.25,
         grade_ended: 0.5,
         schedules.fire_due: 0.5,
+        tending.iterate_due: 0.25,
+        tending.withdraw_unwanted: 0.5,
         seal_all: 1,
         announcing.announce_checkpoints: 1,
         mem0.delete_forgotten: 1,

@@ -11,7 +11,7 @@ from agents.engine.state import FINAL, RunStatus
 from agents.evaluation import suites
 from agents.evidence import receipts
 from agents.history import diffs, dossier, replays
-from agents.models import TEST_KINDS, Run
+from agents.models import TEST_KINDS, Run, unlisted
 from agents.runs import access, records, repeating, steering, undoing
 from agents.stores import artifacts
 from frontend import downloads, forms, timeline, transcript
@@ -32,7 +32,7 @@ class Runs(TenantPage):
         asked = {name: self.request.GET.get(name, "").strip() for name in ("q", "status", "capsule")}
         rows = access.search_runs(asked["q"], by=self.by) if asked["q"] else access.visible_runs(by=self.by)
         filters = {"status": asked["status"], "capsule__name": asked["capsule"]}
-        rows, older = self.paged(rows.filter(**{k: v for k, v in filters.items() if v}).exclude(kind__in=TEST_KINDS))
+        rows, older = self.paged(rows.filter(**{k: v for k, v in filters.items() if v}).exclude(unlisted()))
         return {
             "runs": records.runs(rows, by=self.by),
             "older": older,
@@ -72,7 +72,9 @@ class RunPage(Deciding):
             "once": secrets.token_hex(16),
             "can": {
                 "cancel": not ended and access.may_cancel(row, by=self.by),
-                "repeat": whole and not (row.turn or row.parent_id) and here.may(Permission.START_RUNS),
+                "repeat": whole
+                and not (row.turn or row.parent_id or row.kind == "ooda")
+                and here.may(Permission.START_RUNS),
                 "undo": readable and not row.erased_at and here.may(Permission.START_RUNS),
                 "test": whole and here.may(Permission.PUBLISH),
                 "prove": readable or self.may["audit"],
@@ -134,7 +136,7 @@ class Compare(RunPage):
         others = access.visible_runs(by=self.by).filter(capsule=self.row.capsule_id).exclude(id=self.row.id)
         return super().context() | {
             "diff": diffs.between(self.row.id, other, by=self.by) if other else None,
-            "others": records.runs(others.exclude(kind__in=TEST_KINDS).order_by("-id")[:RECENT], by=self.by),
+            "others": records.runs(others.exclude(unlisted()).order_by("-id")[:RECENT], by=self.by),
         }
 
 

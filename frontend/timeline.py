@@ -1,10 +1,11 @@
 """A run's entries, told in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from agents.runs.records import CallRecord, EventRecord
+from frontend import phases
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Item:
 
 def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
     sentences = {call.id: call.summary for call in calls}
-    tellers = {
+    tellers: dict[str, Callable[[EventRecord, str | None], Item]] = {
         "run": _about_run,
         "input": _about_run,
         "guardrail": _about_run,
@@ -27,6 +28,7 @@ def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
         "model": _about_model,
         "hook": _about_hook,
         "approval": _about_approval,
+        **dict.fromkeys(("ooda", "incident"), lambda event, _: Item(event, *phases.tell(event))),
     }
     return [
         tellers.get(event.kind.partition(".")[0], _about_call)(event, sentences.get(event.data.get("call", "")))
@@ -187,7 +189,7 @@ def _about_hook(event: EventRecord, _: str | None) -> Item:
         case "hook.stopped":
             return Item(event, f"{who} stopped the {stage}", "bad", data.get("reason"))
         case "hook.failed":
-            return Item(event, f"The observer {who} failed", "warn", data.get("reason"))
+            return Item(event, f"{who} failed, which changed nothing", "warn", data.get("reason"))
     return Item(event, f"Hooks on the {stage} {event.kind.partition('.')[2]}", "quiet")
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from agents.history.dossier import AuditedCall, Dossier, Span
 from agents.runs.records import EventRecord
 from agents.spec.capsule import CapsuleSpec
+from frontend import phases
 from frontend.forms import Values
 from tenants import jsontext
 
@@ -20,7 +21,7 @@ _ASIDES = {
     "guardrail.triggered": "A guardrail acted.",
     "tool.drifted": "The server has changed this tool's schema. The pinned one holds until it is imported again.",
     "hook.stopped": "A plugin acted.",
-    "hook.failed": "A plugin's observer failed.",
+    "hook.failed": "A plugin's function failed, which changed nothing.",
     "output.rejected": "The reply was sent back.",
 }
 
@@ -72,9 +73,15 @@ def _turns(id: str, event: EventRecord, calls: dict[str, AuditedCall], spec: Cap
         )
         if text or thinking:
             final = not any(part["type"] == "tool_call" for part in data["parts"])
-            yield Turn(id, "assistant", text, thinking, is_json=final and spec.output_schema is not None)
+            yield Turn(
+                id, "assistant", text, thinking, is_json=final and bool(spec.output_schema is not None or spec.ooda)
+            )
     elif event.kind == "child.started":
         yield Turn(id, "child", data["capsule"], data["run"])
+    elif event.kind == "incident.iteration_started":
+        yield Turn(id, "child", spec.name, data["run"])
+    elif event.kind.startswith(("ooda.", "incident.")) and (said := phases.tell(event)).tone != "quiet":
+        yield Turn(id, "aside", f"{said.title}.", said.prose)
     elif event.kind == "run.completed" and data.get("finish_reason") == "handoff" and "output" in data:
         yield Turn(id, "assistant", jsontext.as_text(data["output"]), is_json=not isinstance(data["output"], str))
     elif data.get("drops_summary"):

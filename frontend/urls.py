@@ -5,6 +5,7 @@ from django.urls import include, path, re_path
 
 from frontend import artifacts, connecting, entering, inbox, operating, overview, runs, threads
 from frontend.capsules import (
+    agent,
     browsing,
     discovering,
     editing,
@@ -40,6 +41,7 @@ TENANT_PAGES: dict[str, tuple[str, type[TenantPage]]] = {
     "capsules": ("capsules", browsing.Capsules),
     "capsule-new": ("new-capsule", browsing.NewCapsule),
     "capsule": ("capsules/<slug:capsule>", browsing.Overview),
+    "agent": ("capsules/<slug:capsule>/agent", agent.Agent),
     "playground": ("capsules/<slug:capsule>/playground", playground.Playground),
     "capsule-memory": ("capsules/<slug:capsule>/memory", stores.Memories),
     "capsule-state": ("capsules/<slug:capsule>/state", stores.State),

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from tenants.database import database_now
 from tenants.errors import Forbidden, NotFound, Unauthenticated
 from tenants.ids import credential_hash
 from tenants.models import ApiKey, Member, Tenant, User
@@ -163,3 +164,11 @@ def actor_names(actors: Iterable[str]) -> dict[str, str]:
     names.update(User.objects.filter(id__in=[a for a in names if a.startswith("usr_")]).values_list("id", "email"))
     names.update(ApiKey.objects.filter(id__in=[a for a in names if a.startswith("key_")]).values_list("id", "name"))
     return names
+
+
+def for_new_runs(tenant: Tenant, actor: str, via: str, did: str) -> Principal:
+    """Whoever set something up that starts runs by itself. A key that has expired stands only for those it began."""
+    by = as_of_now(tenant, actor, via)
+    if by is None or (by.key and by.key.expires_at and by.key.expires_at <= database_now()):
+        raise Forbidden(f"Whoever {did} has left, or their key is revoked or has expired. Someone must do so again.")
+    return by

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,7 @@ from pydantic import (
     PlainSerializer,
     StringConstraints,
     ValidationError,
+    create_model,
     model_validator,
 )
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
@@ -113,6 +114,20 @@ class Document(BaseModel):
 
 class Address(Document):
     email: Email
+
+
+def of_its_kind(union: Any) -> BeforeValidator:
+    """For a union of documents, told apart by `kind`. Pydantic's own would put that into every fault's pointer."""
+    kinds = {get_args(each.model_fields["kind"].annotation)[0]: each for each in get_args(union)}
+    fields: dict[str, Any] = {"kind": (Literal[tuple(kinds)], ...)}
+    kinded = create_model("Kinded", **fields)
+    return BeforeValidator(
+        lambda given: (
+            given
+            if isinstance(given, BaseModel)
+            else kinds[dict(kinded.model_validate(given))["kind"]].model_validate(given)
+        )
+    )
 
 
 def validate(model: type[M], data: Any) -> M:

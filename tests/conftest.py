@@ -210,3 +210,12 @@ def remote():
 
     with RemoteAgent() as server:
         yield server
+
+
+@pytest.fixture
+def watch(api, target):
+    from tests.support.watching import Watch
+
+    yield Watch(api, target)
+    # Left running, its agent would go on through all later tests.
+    api.send("POST", "capsules/ops/agent/pause", {})

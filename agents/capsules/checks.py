@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from agents import inforce
-from agents.capsules import tool_checks
+from agents.capsules import ooda_checks, tool_checks
 from agents.capsules.tool_checks import condition_faults, unknown_tools
 from agents.engine import conditions, guardrails, patterns, policy, schemas, scopes, templates
 from agents.providers import prices
@@ -27,6 +27,7 @@ def faults(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
             yield Fault(f"{place}/server", lacking)
         if isinstance(tool, HostedTool):
             yield from (Fault(place, detail) for detail in _hosting_faults(tool, spec, tenant))
+    yield from ooda_checks.faults(spec, spec.ooda) if spec.ooda else ()
     for index, scope in enumerate(spec.scopes):
         yield from condition_faults(scope.when, f"/scopes/{index}/when", scopes.VARIABLES)
     for index, rule in enumerate(spec.policy.rules):
@@ -122,6 +123,4 @@ def _typing_faults(spec: CapsuleSpec) -> Iterator[Fault]:
             templates.compile_template(spec.instructions)
     except templates.TemplateError as error:
         hint = "To write `{{` as text, put it between `{% raw %}` and `{% endraw %}`."
-        yield Fault(
-            "/instructions", f"This template cannot be used: {str(error).rstrip('.')}. {hint}".replace("?.", "?")
-        )
+        yield Fault("/instructions", f"{templates.complaint(error)} {hint}")

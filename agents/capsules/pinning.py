@@ -60,8 +60,9 @@ def _pin(name: str, tool: AgentTool, spec: CapsuleSpec, by: Principal) -> Pin:
     below = (pin.depth for its in theirs.all_tools if isinstance(its, AgentTool) for pin in its.pinned)
     if (depth := 1 + max(below, default=0)) > MAX_DEPTH:
         raise Problem(f"'{name}' delegates in turn, and runs can be nested {MAX_DEPTH} deep at most.")
-    if theirs.model is None:
-        raise Problem(f"'{name}' has no `model`, so it cannot be given a task.")
+    if theirs.ooda or theirs.model is None:
+        why = "is an OODA capsule" if theirs.ooda else "has no `model`"
+        raise Problem(f"'{name}' {why}, so it cannot be given a task.")
     if tool.handoff and spec.output_schema not in (None, theirs.output_schema):
         raise Problem(f"The output of '{name}' would be this capsule's, so it needs the same `output_schema`.")
     return Pin(capsule=name, version=version.number, fingerprint=version.fingerprint, depth=depth)

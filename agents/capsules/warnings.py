@@ -28,7 +28,7 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
         if name not in connections:
             yield Fault(f"{place}/connection", f"There is no connection '{name}' yet.{suggestion(name, connections)}")
     secrets = {secret.name: secret for secret in Secret.objects.defer("ciphertext")}
-    for place, tool in spec.listed:
+    for place, tool in (*spec.listed, *spec.observing):
         found = [*_about_secrets(tool.secrets, tool.url, spec.name, secrets)] if isinstance(tool, RemoteTool) else []
         found += (
             _about_oversight(tool, spec, inforce.of(tenant).policy) if tool.kind not in ("builtin", "agent") else ()
@@ -87,7 +87,8 @@ def _about_secrets(names: Sequence[str], url: str, capsule: str, secrets: dict[s
 def _about_oversight(tool: Tool, spec: CapsuleSpec, above: TenantPolicy) -> Iterator[str]:
     if not tool.permissions:
         yield f"{tool.name} declares no permissions, so policy cannot tell what it does."
-    if not (tool.writes or tool.risk == "critical") or tool.requires_approval:
+    action = spec.ooda.action(tool.name) if spec.ooda else None
+    if not (tool.writes or tool.risk == "critical") or tool.requires_approval or action:
         return
     own = [rule for rule in spec.policy.rules if rule.covers(spec.name, tool)]
     rules = [*own, *(rule for rule in above.rules if rule.covers(spec.name, tool))]

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, evolve_call
+from agents.engine.ooda.progress import Inquiry, Iteration, evolve_inquiry, evolve_iteration
 from agents.engine.state import NEEDS_A_PERSON, State, Turn
 
 _CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested, e.ToolDelegated)
@@ -15,6 +16,12 @@ def evolve(state: State, entry: e.Recorded) -> State:
     usage = state.usage.plus(stored_bytes=entry.size, waiting_ms=waited // timedelta(milliseconds=1))
     state = replace(state, seq=entry.seq, at=entry.at, usage=usage)
     match event := entry.event:
+        case e.RunCreated(run_kind="ooda", iteration=None):
+            return replace(state, created=event, inquiry=Inquiry(entry.at, entry.at))
+        case e.RunCreated(run_kind="ooda"):
+            return replace(state, created=event, iteration=Iteration(entry.at))
+        case e.OodaEvent():
+            return _after_ooda_event(state, entry)
         case e.RunCreated():
             turns, mocks = (Turn(),) if event.run_kind == "direct" else (), () if event.evaluation else None
             return replace(state, created=event, turns=turns, mocks=mocks)
@@ -78,7 +85,26 @@ def _after_hooks(state: State, event: e.HooksFinished, entry: e.Recorded) -> Sta
     state = replace(state, intents=(), usage=state.usage.plus(tool_ms=event.duration_ms))
     if event.call:
         return _after_call_event(state, event.call, entry)
-    return state if event.discarded else replace(state, shaped=e.PromptShaped(hooks=()))
+    if event.discarded:
+        return state
+    if state.iteration and event.stage != "model_request":
+        return replace(state, iteration=replace(state.iteration, hooked=state.iteration.hooked | {event.stage}))
+    return replace(state, shaped=e.PromptShaped(hooks=()))
+
+
+def _after_ooda_event(state: State, entry: e.Recorded) -> State:
+    event = entry.event
+    if state.inquiry:
+        usage = state.usage.spending(event) if isinstance(event, e.IterationEnded) else state.usage
+        return replace(state, inquiry=evolve_inquiry(state.inquiry, entry), usage=usage)
+    assert state.iteration is not None
+    state = replace(state, iteration=evolve_iteration(state.iteration, event))
+    if isinstance(event, e.PartBegan | e.PartEnded):
+        asked = (e.Message(role="user", content=brief),) if (brief := getattr(event, "brief", None)) else ()
+        state = replace(state, input=asked, shaped=None, model_failure=None, model_failures=())
+    if isinstance(event, e.ObserversChosen | e.PartBegan | e.ActionBegun):
+        return replace(state, turns=(*state.turns, Turn(reply_seq=entry.seq)))
+    return state
 
 
 def _compacted(state: State, event: e.HistoryCompacted, seq: int) -> State:

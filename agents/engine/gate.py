@@ -24,6 +24,7 @@ from agents.engine import (
 )
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review, closing
+from agents.engine.ooda import autonomy
 from agents.engine.situations import lacking_rights, situation
 from agents.engine.state import State
 from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
@@ -104,9 +105,8 @@ def wait(state: State) -> Wait:
 
 def judge(call: Call, state: State, context: Context) -> e.ToolJudged:
     run, standing = situation(state, context, before=call), context.standing
-    verdict = policy.judge(
-        context.capsule, standing.policy, context.tool(call), call.arguments, run, hooks.opinions(call)
-    )
+    said = hooks.opinions(call), autonomy.opinions(state, context.capsule)
+    verdict = policy.judge(context.capsule, standing.policy, context.tool(call), call.arguments, run, *said)
     mode = context.capsule.policy.mode
     under = {"mode": mode, "policy_version": standing.policy_version, "role": run.role, "groups": sorted(run.groups)}
     return e.ToolJudged.model_validate(call.about | vars(verdict) | under)

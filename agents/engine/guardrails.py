@@ -53,7 +53,7 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
             text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
-        case e.RunCompleted() if _is_unscreened(event, state):
+        case e.RunEnded() if _is_unscreened(event, state):
             value, acted = check("output", event.output)
             if block := _block(acted):
                 return [*acted, e.RunFailed(code="guardrail_blocked", detail=block.reason)]
@@ -69,8 +69,10 @@ def objection(call: Call, state: State, context: Context) -> str:
     return " ".join(act.reason for act in acted if act.source == "tenant")
 
 
-def _is_unscreened(end: e.RunCompleted, state: State) -> bool:
-    """Any other output was screened as the reply or the result that it is."""
+def _is_unscreened(end: e.RunEnded, state: State) -> bool:
+    """Any other output was screened as the replies or the results that it is made of."""
+    if not isinstance(end, e.RunCompleted) or state.inquiry:
+        return bool(state.inquiry and end.output)
     rewritten = end.finish_reason == "handoff" and any(call.rewritten for call in state.batch)
     return rewritten or bool(state.created and state.created.run_kind == "direct")
 
@@ -90,10 +92,10 @@ def _screen_brought(
 def _screen_reply(reply: e.ModelResponded, state: State, context: Context) -> tuple[str, list[e.GuardrailTriggered]]:
     """Typed output is checked as the value that it is, so no escape in its JSON can hide anything."""
     check = partial(_check, "output", event=reply, state=state, context=context)
-    if context.capsule.output_schema is None:
+    if (schema := {} if state.iteration else context.capsule.output_schema) is None:
         return check(reply.text)
     try:
-        value, acted = check(output.typed(reply, context.capsule.output_schema))
+        value, acted = check(output.typed(reply, schema))
     except Invalid:
         # It will never be the output, and a condition on the output's fields cannot speak of it.
         return check(reply.text, lenient=True)

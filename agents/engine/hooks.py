@@ -23,6 +23,11 @@ def on_call(stage: e.HookStage, call: Call, context: Context) -> Consult | None:
     return Consult(e.HooksStarted(stage=stage, call=call.id), SECONDS, call) if due else None
 
 
+def on_phase(stage: e.PhaseStage, state: State, context: Context) -> Consult | None:
+    due = stage in context.plugged.stages and state.iteration and stage not in state.iteration.hooked
+    return Consult(e.HooksStarted(stage=stage), SECONDS) if due else None
+
+
 def on_outcomes(state: State, context: Context) -> list[Consult]:
     """For each call that was carried out, and whose result or error its hooks have yet to see."""
     stages: dict[CallState, e.HookStage] = {CallState.COMPLETED: "result", CallState.FAILED: "error"}
@@ -95,4 +100,6 @@ def author_of(event: e.Event) -> str | None:
     match event:
         case e.ApprovalVoted(hook=str(hook)) | e.ToolEdited(hooks=[*_, hook]):
             return actor_of(hook)
+        case e.OodaEvent() if by := getattr(event, "hook", None):
+            return actor_of(by)
     return None

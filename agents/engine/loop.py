@@ -1,10 +1,12 @@
-"""A run's loop: ask the model, pass its calls through the gate, ask again. A direct run is one call, with no model."""
+"""What every run does next. A chat asks the model, passes its calls through the gate, and asks again. A direct run is
+one call, with no model. An OODA run has its own loop, around the same gate.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import timedelta
 
 from agents.engine import (
+    asking,
     compaction,
     delegation,
     gate,
@@ -14,19 +16,17 @@ from agents.engine import (
     outcomes,
     output,
     prompt,
-    routing,
     scopes,
     waiting,
 )
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
+from agents.engine.ooda import acting, incidents, iterating
 from agents.engine.state import State
-from agents.engine.steps import Action, Apply, AskModel, Consult, Context, Record, Refusal, Send, Step, Wait
-from agents.spec.models import Candidate
+from agents.engine.steps import Action, Apply, AskModel, Consult, Context, Record, Send, Step, Wait
 from tenants import jsontext
 
 MAX_RECOVERIES = 5
-WHILE_BUSY = timedelta(seconds=0.5)
 
 
 def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> Step:
@@ -37,7 +37,9 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
         return Wait()
     if state.end:
         return Record(closed) if (closed := _close_calls(state, context)) else Wait()
-    if ended := delegation.collect(state, context):
+    if state.inquiry:
+        return incidents.proceed(state, context, _cut_short(state, context))
+    if ended := delegation.collect(state, context) or acting.withdraw(state):
         return Record(ended)
     if (due := hooks.on_outcomes(state, context)) and not _cut_short(state, context):
         return _unless_stopped(due[0], state, context)
@@ -52,7 +54,9 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
     if state.retry_at and state.retry_at > context.now:
         return Wait(state.retry_at)
     seconds_left = limits.seconds_left(state, context.capsule.limits)
-    step = gate.decide_batch(state, context, seconds_left) or _ask_model(state, context, seconds_left)
+    step = gate.decide_batch(state, context, seconds_left) or (iterating.proceed if state.iteration else _chat)(
+        state, context
+    )
     return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send | Consult | Apply) else step
 
 
@@ -78,43 +82,14 @@ def _unless_stopped(action: Action | Apply, state: State, context: Context) -> S
     return gate.wait(state) if state.paused_by else Record([e.RunPaused(stop=stop)])
 
 
-def _ask_model(state: State, context: Context, seconds_left: float) -> Step:
-    model = context.capsule.model
-    assert model is not None, "a capsule with no model cannot start a chat run"
-    if failure := limits.leaves_no_step(state, context.capsule.limits):
+def _chat(state: State, context: Context) -> Step:
+    if failure := asking.refusal(state, context):
         return Record([failure])
-    if context.standing.starter is None:
-        return Record(
-            [e.RunFailed(code="permission", detail="Whoever started this run may no longer run this capsule.")]
-        )
     settings = context.capsule.compaction
     if events := scopes.switch(state, context) or compaction.due(state, settings) or hosting.judge(state, context):
         return Record(events)
-    index, why = routing.choose(state, model)
-    candidate = model.in_order[index]
     shown = compaction.request(state, settings) if settings and state.summing_up else prompt.of(state, context.capsule)
-    shown = replace(shown, hosted=hosting.offered(state, context))
-    if consult := hooks.on_request(shown, state, context):
-        return consult
-    shown, candidate = prompt.shaped(shown, state.shaped, context.capsule), _as_asked(candidate, state, context)
-    if isinstance(allowance := context.standing.afford_model(shown, candidate), Refusal):
-        return Record([e.RunFailed(**vars(allowance))])
-    if context.standing.is_busy(candidate.connection):
-        return Wait(context.now + WHILE_BUSY)
-    why |= {"purpose": "summary"} if state.summing_up else {}
-    why["hosted"] = tuple(tool.name for tool in shown.hosted) or None
-    why["writing"] = tuple(tool.name for tool in shown.hosted if tool.writes) or None
-    intent = e.ModelRequested(
-        step=state.step, attempt=len(state.model_failures) + 1, reserved=allowance.reserved, **why
-    )
-    capped = candidate.model_copy(update={"max_tokens": allowance.max_tokens or candidate.max_tokens})
-    return AskModel(intent, min(candidate.timeout_seconds, seconds_left), capped, shown)
-
-
-def _as_asked(model: Candidate, state: State, context: Context) -> Candidate:
-    changes = state.shaped.model_dump(include={"temperature", "max_tokens"}, exclude_none=True) if state.shaped else {}
-    forced = context.capsule.tool(model.tool_choice)
-    return model.model_copy(update=changes | ({"tool_choice": forced.alias} if forced else {}))
+    return asking.request(replace(shown, hosted=hosting.offered(state, context)), state, context)
 
 
 def _cut_short(state: State, context: Context) -> e.RunEnded | None:
@@ -135,22 +110,29 @@ def _ending(state: State, context: Context) -> e.Event | None:
     """The entry that ends the run or, where its reply is not the output that was asked for, sends that back."""
     if end := _cut_short(state, context):
         return end
-    if state.turns and state.turns[-1].is_last_word and (reply := state.turns[-1].reply):
-        return output.conclusion(reply, state, context.capsule)
+    if state.iteration:
+        # An action that was sent gets its result on record, whatever that took.
+        sent = state.iteration.acting and state.batch[0].intent
+        return None if sent else _out_of_time(state, context) or limits.passed(state, context.capsule.limits)
+    if state.turns and state.turns[-1].is_last_word:
+        return output.conclusion(state.turns, context.capsule.output_schema, context.capsule.limits)
     if handed := delegation.handed_over(state, context):
         return handed
     if state.created and state.created.run_kind == "direct" and (end := _direct_ending(state.batch[0])):
         return end
-    if limits.seconds_left(state, context.capsule.limits) <= 0:
-        worked, most = state.usage.working_ms / 1000, context.capsule.limits.timeout_seconds
-        return e.RunTimedOut(
-            code="timeout", detail=f"The run worked for {worked:g} s; `limits.timeout_seconds` is {most:g}."
-        )
+    if end := _out_of_time(state, context):
+        return end
     can_shrink = compaction.overflowed(state) and compaction.due(state, context.capsule.compaction)
-    if (failure := state.model_failure) and failure.retry_in_ms is None and not can_shrink:
-        tries = f" It was tried {len(state.model_failures)} times." if len(state.model_failures) > 1 else ""
-        return e.RunFailed(code=failure.code, detail=failure.detail + tries)
-    return limits.passed(state, context.capsule.limits)
+    return (None if can_shrink else asking.given_up(state)) or limits.passed(state, context.capsule.limits)
+
+
+def _out_of_time(state: State, context: Context) -> e.RunEnded | None:
+    if limits.seconds_left(state, context.capsule.limits) > 0:
+        return None
+    worked, most = state.usage.working_ms / 1000, context.capsule.limits.timeout_seconds
+    return e.RunTimedOut(
+        code="timeout", detail=f"The run worked for {worked:g} s; `limits.timeout_seconds` is {most:g}."
+    )
 
 
 def _direct_ending(call: Call) -> e.RunEnded | None:

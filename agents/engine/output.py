@@ -1,27 +1,35 @@
 """What a run's last reply comes to. With an `output_schema`, that is JSON which fits it, or another try."""
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from agents.engine import events as e
 from agents.engine import schemas
-from agents.engine.state import State
-from agents.spec.capsule import CapsuleSpec
+from agents.engine.state import Turn
+from agents.spec.capsule import Limits
 from tenants import jsontext
 from tenants.errors import Fault, Invalid
 
 _FENCED = re.compile(r"\A\s*```(?:json)?\s(.*)```\s*\Z", re.DOTALL | re.IGNORECASE)
 
 
-def conclusion(reply: e.ModelResponded, state: State, capsule: CapsuleSpec) -> e.Event:
-    if capsule.output_schema is None:
+def conclusion(
+    turns: Sequence[Turn], schema: dict[str, Any] | None, limits: Limits, check: Callable[[Any], Any] = id
+) -> e.Event:
+    """Of the last turn's reply. `check` raises `Invalid` for what a schema cannot rule out."""
+    reply = turns[-1].reply
+    assert reply is not None
+    if schema is None:
         return e.RunCompleted(output=reply.text, finish_reason=reply.finish_reason)
     try:
-        return e.RunCompleted(output=typed(reply, capsule.output_schema), finish_reason=reply.finish_reason)
+        check(value := typed(reply, schema))
     except Invalid as error:
         problem = "; ".join(map(str, error.faults))
-    tries = 1 + sum(turn.rejection is not None for turn in state.turns)
-    if tries > capsule.limits.max_output_retries:
+    else:
+        return e.RunCompleted(output=value, finish_reason=reply.finish_reason)
+    tries = 1 + sum(turn.rejection is not None for turn in turns)
+    if tries > limits.max_output_retries:
         return e.RunFailed(code="invalid_output", detail=f"None of {tries} replies fits `output_schema`. {problem}")
     return e.OutputRejected(step=reply.step, detail=f"That is not valid. Answer again, with the JSON alone. {problem}")
 

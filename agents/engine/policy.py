@@ -90,11 +90,12 @@ def judge(
     args: dict[str, Any],
     run: Situation,
     plugins: Sequence[Opinion] = (),
+    autonomy: Sequence[Opinion] = (),
 ) -> Verdict:
     variables = run.variables(capsule, tool) | {"args": args | tool.fixed}
     own = list(_consult("capsule", capsule.policy.rules, tool, variables))
     tenants = list(_consult("tenant", above.rules, tool, variables))
-    opinions = [opinion for _, opinion in own if opinion]
+    opinions = [*(opinion for _, opinion in own if opinion), *autonomy]
     if tool.requires_approval:
         opinions.append(Opinion("review", f"The tool {tool.name} always needs approval."))
     if not opinions or capsule.policy.mode in _RULES_ONLY_TIGHTEN:

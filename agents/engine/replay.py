@@ -20,9 +20,13 @@ _DECISIONS = (
     *(e.ModelRequested, e.ToolJudged, e.ToolRejected, e.ToolDenied, e.ToolStarted, e.AsideStarted, e.ToolMocked),
     *(e.ToolCancelled, e.ToolUnresolved, e.ApprovalRequested, e.ApprovalCancelled, e.ApprovalExpired, e.RunEnded),
     *(e.ScopeSwitched, e.OutputRejected, e.CompactionStarted, e.HistoryCompacted, e.OfferJudged),
+    *(e.ObserversChosen, e.Observed, e.PartBegan, e.PartEnded, e.Oriented, e.Decided, e.WithdrawalRequested),
+    *(e.ActionHeld, e.ActionBegun, e.Acted),
 )
 _FROM_OUTSIDE = ("permission", "budget", "price_unknown", "probe_unclear", "reply_lost", "plugin_unavailable")
+_FROM_OTHER_RUNS = ("waiting", "cooldown")
 _COMPARED = {"call", "tool", "effect", "requirements", "code", "purpose", "stage", "action", "active", "first"}
+_COMPARED |= {"observers", "observations", "part", "assessment", "situation", "decision", "result"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ def _as_asked_of(event: e.Event, state: State, context: Context) -> e.Event:
     """Another version may lack the tool that was asked for, or have gained it."""
     if not isinstance(event, e.ToolRequested) or isinstance(event, e.HostedUsed):
         return event
-    tool = context.capsule.tool(event.name) if event.step == 0 else outcomes.declared(event.name, state, context)[0]
+    by_a_model = state.turns[-1].reply is not None
+    tool = outcomes.declared(event.name, state, context)[0] if by_a_model else context.capsule.tool(event.name)
     arguments = with_fixed(tool, event.arguments) if tool and event.arguments else event.arguments
     return event.model_copy(update={"tool": tool.name if tool else None, "arguments": arguments})
 
@@ -66,6 +71,10 @@ def _is_decision(entry: e.Recorded, state: State) -> bool:
         return False
     if isinstance(event, e.HistoryCompacted) and state.summing_up:
         return False
+    if isinstance(event, e.OodaEvent):
+        # A part that failed before its model could answer was refused by rights or a budget, if not by a limit.
+        unasked = isinstance(event, e.PartEnded) and event.errors and state.input and not state.model_failure
+        return not (getattr(event, "hook", None) or getattr(event, "code", None) in _FROM_OTHER_RUNS or unasked)
     # After an edit, the request is opened again whatever the verdict.
     call = state.call(event.call) if isinstance(event, e.ApprovalRequested) else None
     return not (call and call.edit)

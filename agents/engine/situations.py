@@ -48,4 +48,7 @@ def lacking_rights(tool: Tool, state: State, context: Context) -> Refusal | None
         return Refusal("permission", "Denied: whoever started this run may no longer run this capsule.")
     if callers and not callers.includes(starter) and state.created.user not in callers.users:
         return Refusal("permission", f"Denied: {tool.name} is not for whoever started this run, nor for its user.")
+    action = context.capsule.ooda.action(tool.name) if context.capsule.ooda else None
+    if action and action.autonomy == "human-only" and (state.iteration or starter.email is None):
+        return Refusal("permission", f"Denied: {tool.name} is human-only, so only a person may start it.")
     return None

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState
+from agents.engine.ooda.progress import Inquiry, Iteration
 from agents.spec.suites import Mock
 from tenants import jsontext
 from tenants.validation import plain
@@ -33,10 +34,11 @@ NEEDS_A_PERSON = frozenset({RunStatus.WAITING_APPROVAL, RunStatus.WAITING_INPUT,
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the model, and its calls. A direct run's turn has no reply, nor has one whose reply was lost."""
+    """One reply of the model, and its calls. There is no reply if it was lost, or no model asked for the calls."""
 
     reply: e.ModelResponded | None = None
     reply_seq: int | None = None
+    """Of the entry that says why its calls are made."""
     calls: tuple[Call, ...] = ()
     rejection: str | None = None
     """Why the reply is not the output that was asked for."""
@@ -86,7 +88,7 @@ class Usage:
     def working_ms(self) -> int:
         return self.model_ms + self.tool_ms + self.backoff_ms
 
-    def spending(self, spent: e.ModelResponded | e.ModelReturned | e.ChildEnded) -> "Usage":
+    def spending(self, spent: e.ModelResponded | e.ModelReturned | e.ChildEnded | e.IterationEnded) -> "Usage":
         cost = self.cost and spent.cost and plain(Decimal(self.cost) + Decimal(spent.cost))
         return replace(self.plus(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens), cost=cost)
 
@@ -136,6 +138,8 @@ class State:
     """None until the hooks on the next model request have run."""
     offers: tuple[e.OfferJudged, ...] = ()
     """The latest verdict on each hosted tool."""
+    iteration: Iteration | None = None
+    inquiry: Inquiry | None = None
     cancel_requested: bool = False
     end: e.Recorded | None = None
     usage: Usage = field(default_factory=Usage)
@@ -143,7 +147,7 @@ class State:
     @property
     def step(self) -> int:
         """The number of the next model call."""
-        return len(self.turns) + 1
+        return (self.usage.steps if self.iteration else len(self.turns)) + 1
 
     @property
     def batch(self) -> tuple[Call, ...]:
@@ -165,6 +169,12 @@ class State:
     def waits_its_turn(self) -> bool:
         return bool(self.created and self.created.turn) and self.cursor is None
 
+    @property
+    def is_quiet(self) -> bool:
+        """Whether it is an iteration that has found nothing new, asked no model and needed nobody."""
+        uneventful = self.status in (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.COMPLETED)
+        return bool(self.iteration and uneventful and not (self.iteration.is_news or self.usage.steps))
+
     def call(self, call_id: str) -> Call | None:
         return next((call for call in self.batch if call.id == call_id), None)
 
@@ -180,6 +190,6 @@ class State:
             return RunStatus.WAITING_APPROVAL
         if any(call.waiting for call in self.batch):
             return RunStatus.WAITING_INPUT
-        if any(call.awaits_children for call in self.batch):
+        if any(call.awaits_children for call in self.batch) or (self.inquiry and self.inquiry.open):
             return RunStatus.WAITING_CHILDREN
         return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 
 from agents.engine import schemas
 from agents.engine.calls import Call, Review
-from agents.engine.events import Cursor, Event, HooksStarted, RunEnded
+from agents.engine.events import ActionHeld, Cursor, Event, HooksStarted, IterationEnded, RunEnded
 from agents.engine.prompt import Prompt
 from agents.engine.state import Usage
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
+from agents.spec.ooda import Action as OodaAction
 from agents.spec.policy import Stage, TenantPolicy
 from agents.spec.tools import Tool
 from approvals.quorum import Party
@@ -69,8 +70,17 @@ class Standing(Protocol):
     def history(self) -> Cursor | None:
         """Where the thread's conversation begins, or None while an earlier run of it has not ended."""
 
-    def ending_of(self, child: str) -> Ending | None:
+    def ending_of(self, child: str, /) -> Ending | None:
         """None while it goes on."""
+
+    def iteration_ended(self, run: str, /) -> IterationEnded | None:
+        """None while it goes on."""
+
+    def may_iterate(self) -> bool:
+        """Whether the capsule's agent is between iterations."""
+
+    def obstacle(self, action: OodaAction, parameters: dict[str, Any]) -> ActionHeld | None:
+        """Another run's call of this action, if one is open or cooling down."""
 
     def calls_elsewhere(self) -> Sequence[dict[str, Any]]:
         """Those of the other runs in its tree, as conditions see calls."""

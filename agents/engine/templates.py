@@ -69,6 +69,10 @@ def compile_template(source: str, known: tuple[str, ...] = VARIABLES) -> jinja2.
         raise TemplateError("it is nested too deeply") from None
 
 
+def complaint(error: TemplateError) -> str:
+    return f"This template cannot be used: {str(error).rstrip('.')}.".replace("?.", "?")
+
+
 def context_read(source: str) -> set[str]:
     """The names that follow `context.`"""
     fields = _ENVIRONMENT.parse(source).find_all(nodes.Getattr) if is_template(source) else ()

@@ -79,7 +79,7 @@ def unfinished() -> Q:
     ungraded = Trial.objects.filter(Q(run=OuterRef("id")) | Q(judge=OuterRef("id")), status=Result.RUNNING)
     # A turn under way has read the earlier ones, and could yet write a summary of them.
     going_on = Run.objects.filter(thread=OuterRef("thread"), turn__gt=OuterRef("turn"), finished_at=None)
-    unread = Q(parent__isnull=False, parent__finished_at=None, kind="chat")
+    unread = Q(parent__isnull=False, parent__finished_at=None, kind__in=("chat", "ooda"))
     return Q(finished_at=None) | unread | Q(Exists(unresolved)) | Q(Exists(ungraded)) | Q(Exists(going_on))
 
 

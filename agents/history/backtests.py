@@ -15,11 +15,12 @@ from agents.capsules import rights, tool_checks, versions
 from agents.engine import events as e
 from agents.engine import policy
 from agents.engine.folding import evolve
+from agents.engine.ooda import autonomy
 from agents.engine.situations import earlier_calls, in_a_tree
 from agents.engine.state import State
 from agents.governance import policies
 from agents.history.replays import reads_context
-from agents.models import TEST_KINDS, Call, Run
+from agents.models import Call, Run, unlisted
 from agents.runs import journal, logs
 from agents.spec.policy import Effect, Policy, TenantPolicy
 from approvals.quorum import Requirement
@@ -91,7 +92,7 @@ def backtest(request: Backtest, *, by: Principal) -> BacktestReport:
         created_at__gte=timezone.now() - timedelta(days=request.days),
         **{"run__capsule": versions.get_capsule(request.capsule, by=by)} if request.capsule else {},
     )
-    judged = calls.exclude(verdict="").exclude(run__kind__in=TEST_KINDS).select_related("run").order_by("-id")
+    judged = calls.exclude(verdict="").exclude(unlisted("run__")).select_related("run").order_by("-id")
     found = list(judged[: MOST_CALLS + 1])
     report = BacktestReport(truncated=len(found) > MOST_CALLS, calls=min(len(found), MOST_CALLS))
     above = request.policy or inforce.of(by.tenant).policy
@@ -129,7 +130,8 @@ def _try(report: BacktestReport, run: Run, judged: _Judged | None, own: Policy |
     situation = policy.Situation(judged.at, **then, metadata=created.metadata, calls=calls, ancestors=ancestors)
     if in_a_tree(judged.state):
         situation = replace(situation, elsewhere=partial(logs.calls_elsewhere, run, judged.at))
-    was, would_be = judged.verdict, policy.judge(capsule, above, tool, call.arguments, situation)
+    granted = autonomy.opinions(judged.state, capsule)
+    was, would_be = judged.verdict, policy.judge(capsule, above, tool, call.arguments, situation, (), granted)
     if (was.effect, {*was.requirements}) == (would_be.effect, {*would_be.requirements}):
         report.unchanged += 1
         return

@@ -23,6 +23,7 @@ from agents.spec.abilities import Scope
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.inputs import Bounded
 from agents.spec.models import Candidate
+from agents.spec.ooda import Action
 from agents.spec.policy import Guardrail, Rule, TenantPolicy
 from approvals.quorum import Party
 from tenants import encryption
@@ -68,7 +69,9 @@ def replay_run(run_id: str, request: Replay, *, by: Principal) -> Replayed:
     created = entries[0].event
     assert isinstance(created, e.RunCreated)
     capsule = journal.capsule_of(run, created) if version.id == run.version_id else versions.spec_of(version.id)
-    if capsule.model is None and run.kind != "direct":
+    if run.kind != "direct" and (run.kind == "ooda") != bool(capsule.ooda):
+        raise Invalid(Fault("/version", "Only one of the two versions is an OODA capsule."))
+    if capsule.model is None and run.kind not in ("direct", "ooda"):
         raise Invalid(Fault("/version", "That version has no `model`, so it cannot chat."))
     past = _Past(run, capsule, entries, request)
     if run.erased_at or (created.has_context and request.context is None and past.needs_context()):
@@ -111,8 +114,16 @@ class _Recorded:
     def afford_model(self, prompt: Prompt, model: Candidate) -> Allowance:
         return Allowance()
 
-    def ending_of(self, child: str) -> None:
+    def ending_of(self, child: str, /) -> None:
         """What the run learnt of its children is in its own log."""
+
+    iteration_ended = ending_of
+
+    def may_iterate(self) -> bool:
+        return True
+
+    def obstacle(self, action: Action, parameters: dict[str, Any]) -> None:
+        """What stood in the way is in the log."""
 
     def history(self) -> None:
         """When it was attached is no decision."""
@@ -152,6 +163,7 @@ class _Past:
     def needs_context(self) -> bool:
         own = reads_context([*self._capsule.policy.rules, *self._capsule.guardrails, *self._capsule.scopes])
         own |= any(reads_context([*ancestor.policy.rules, *ancestor.guardrails]) for ancestor in self._ancestors)
+        own |= bool(self._capsule.ooda and "context" in self._capsule.ooda.model_dump_json())
         return own or any(reads_context([*above.rules, *above.guardrails]) for above in self._policies.values())
 
     def context_at(self, entry: e.Recorded) -> Context:

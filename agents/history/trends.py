@@ -8,7 +8,7 @@ from django.db.models import Count
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from agents.models import TEST_KINDS
+from agents.models import unlisted
 from agents.runs import access
 from approvals.models import ApprovalStatus
 from tenants.ids import first_id_at
@@ -18,7 +18,7 @@ MOST_DECISIONS = 10_000
 
 
 def runs_by_status(since: datetime, *, by: Principal) -> Counter[tuple[date, str]]:
-    runs = access.visible_runs(by=by).filter(id__gte=first_id_at("run", since)).exclude(kind__in=TEST_KINDS)
+    runs = access.visible_runs(by=by).filter(id__gte=first_id_at("run", since)).exclude(unlisted())
     counts = runs.values_list(TruncDate("created_at"), "status").annotate(count=Count("id")).order_by()
     return Counter({(day, status): count for day, status, count in counts})
 

@@ -2,8 +2,9 @@ from agents.models.capsules import Access, Capsule, CapsuleVersion, GroupGrant, 
 from agents.models.evaluation import Case, Evaluation, Result, Suite, Trial
 from agents.models.evidence import Hold
 from agents.models.governance import Bucket, Budget, Charge, ModelUse, PolicyVersion, Stop
+from agents.models.ooda import Agent, Remedy
 from agents.models.personal import Handover, UserCredential
-from agents.models.runs import TEST_KINDS, Call, Run, Workspace
+from agents.models.runs import TEST_KINDS, Call, Run, Workspace, unlisted
 from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
 from agents.models.threads import Owned, Thread
 from agents.models.triggers import Firing, Trigger
@@ -11,6 +12,7 @@ from agents.models.triggers import Firing, Trigger
 __all__ = [
     "TEST_KINDS",
     "Access",
+    "Agent",
     "Artifact",
     "ArtifactVersion",
     "Bucket",
@@ -31,6 +33,7 @@ __all__ = [
     "ModelUse",
     "Owned",
     "PolicyVersion",
+    "Remedy",
     "Result",
     "Run",
     "StateItem",
@@ -41,4 +44,5 @@ __all__ = [
     "Trigger",
     "UserCredential",
     "Workspace",
+    "unlisted",
 ]

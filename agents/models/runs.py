@@ -13,6 +13,10 @@ TEST_KINDS = ("trial", "judge")
 """Runs that an evaluation makes. They have no effect, and lists leave them out unless asked."""
 
 
+def unlisted(prefix: str = "") -> models.Q:
+    return models.Q(**{f"{prefix}kind__in": TEST_KINDS}) | models.Q(**{f"{prefix}quiet": True})
+
+
 class Run(Owned):
     version = models.ForeignKey(CapsuleVersion, models.PROTECT, related_name="+", db_index=False)
     kind = models.CharField(max_length=8, default="chat")
@@ -27,6 +31,9 @@ class Run(Owned):
     turn = models.PositiveIntegerField(null=True)
     # The `Cursor` that the next turn starts from; null while this one has not begun.
     history = models.JSONField(null=True)
+    # Its number among its agent's iterations, and whether it has found nothing new so far.
+    iteration = models.PositiveIntegerField(null=True)
+    quiet = models.BooleanField(default=False)
     title = models.CharField(max_length=255, blank=True)
     priority = models.SmallIntegerField(default=0)
     # Encrypted, and emptied when the run ends. It is in no entry.
@@ -62,6 +69,7 @@ class Run(Owned):
         indexes = (
             models.Index(fields=["-priority", "due_at"], condition=models.Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["tenant", "id"], name="run_by_tenant"),
+            models.Index(fields=["tenant", "id"], condition=models.Q(quiet=False), name="run_listed"),
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),

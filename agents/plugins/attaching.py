@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from agents.engine import events as e
 from agents.engine import schemas
@@ -31,6 +31,7 @@ _STAGES: dict[str, e.HookStage] = {
     "approval": "approval",
     "after_call": "result",
     "call_error": "error",
+    **{stage: stage for stage in get_args(e.PhaseStage)},
 }
 
 

@@ -69,7 +69,7 @@ class Interception:
         done = [part for part in reply.parts if isinstance(part, Hosted)]
         return replace(reply, parts=[*done], noticed=(self.stopped(error),))
 
-    def stopped(self, error: BaseException) -> e.HookStopped:
+    def stopped(self, error: BaseException) -> e.Event:
         hook, call = self._running, self._call and self._call.id
         reason = hook.reason(error) if hook else "The plugins' hooks did not run."
         return e.HookStopped(hook=hook.name if hook else "", stage=self._stage, call=call or None, reason=reason)

@@ -9,6 +9,7 @@ from agents.plugins import installed
 from agents.plugins.functions import blame
 from agents.plugins.plugin import Plugin
 from agents.spec.capsule import CapsuleSpec
+from agents.spec.ooda import PluginPart
 from agents.spec.plugins import PluginTool, PluginUse
 from agents.spec.tools import Risk, Tool
 from tenants.errors import Fault, Invalid, pointer, suggestion, under
@@ -33,7 +34,14 @@ def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault
     places = {use.name: f"/plugins/{index}" for index, use in enumerate(spec.plugins)}
     if len(places) < len(spec.plugins):
         yield Fault("/plugins", "A plugin is listed twice.")
-    for place, tool in ((place, tool) for place, tool in spec.listed if isinstance(tool, PluginTool)):
+    for place, part in _parts(spec):
+        places.setdefault(part.plugin, f"{place}/plugin")
+        kind, plugin = "orienter" if "/orienters/" in place else "strategy", available.get(part.plugin)
+        if plugin and part.function not in (known := [each.name for each in plugin.parts(kind)]):
+            hint = suggestion(part.function, known) or f" It has: {', '.join(known) or 'none'}."
+            yield Fault(f"{place}/function", f"The plugin '{part.plugin}' has no {kind} '{part.function}'.{hint}")
+    for place, tool in _tools(spec):
+        observes = place.startswith("/ooda")
         places.setdefault(tool.plugin, f"{place}/plugin")
         if (plugin := available.get(tool.plugin)) and tool.operation not in plugin.tools:
             hint = suggestion(tool.operation, plugin.tools) or f" It has: {', '.join(plugin.tools) or 'none'}."
@@ -45,8 +53,13 @@ def faults(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> Iterator[Fault
                     yield Fault(
                         place, f"The plugin '{tool.plugin}' names '{name}' as a rollback, and has no such tool."
                     )
+            if observes and not plugin.tools[tool.operation].declared.only_reads:
+                yield Fault(f"{place}/function", f"An observer only reads, and {tool.operation} does more.")
             for name in (name for name in tool.fixed if name not in takes):
-                yield Fault(f"{place}/fixed", f"{tool.operation} has no argument '{name}'.{suggestion(name, takes)}")
+                yield Fault(
+                    f"{place}/{'arguments' if observes else 'fixed'}",
+                    f"{tool.operation} has no argument '{name}'.{suggestion(name, takes)}",
+                )
     for use in _uses(spec):
         try:
             if use.name not in available:
@@ -83,9 +96,17 @@ def pinned(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> CapsuleSpec:
 
 def _uses(spec: CapsuleSpec) -> tuple[PluginUse, ...]:
     uses = {use.name: use for use in spec.plugins}
-    for tool in (tool for _, tool in spec.listed if isinstance(tool, PluginTool)):
-        uses.setdefault(tool.plugin, PluginUse(name=tool.plugin))
+    for name in (*(tool.plugin for _, tool in _tools(spec)), *(part.plugin for _, part in _parts(spec))):
+        uses.setdefault(name, PluginUse(name=name))
     return tuple(uses.values())
+
+
+def _tools(spec: CapsuleSpec) -> list[tuple[str, PluginTool]]:
+    return [(place, tool) for place, tool in (*spec.listed, *spec.observing) if isinstance(tool, PluginTool)]
+
+
+def _parts(spec: CapsuleSpec) -> list[tuple[str, PluginPart]]:
+    return [(place, part) for place, part in (spec.ooda.parts if spec.ooda else ()) if isinstance(part, PluginPart)]
 
 
 def _pin(tool: PluginTool, declared: PluginTool) -> PluginTool:

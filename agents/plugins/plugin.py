@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from agents.plugins import values as v
 from agents.plugins.environments import Environment
 from agents.plugins.functions import Function
+from agents.plugins.phases import Phases
 from agents.spec.abilities import Position
 from agents.spec.policy import Stage
 from agents.spec.tools import Risk, Rollback, ToolPermission
@@ -60,6 +61,7 @@ class Plugin:
         self.description, self.options = description, options
         self.tools: dict[str, Function[..., Any]] = {}
         self._parts: list[Part] = []
+        self.ooda = Phases(self._add, self.tool(permissions=["read"]))
 
     def parts(self, *kinds: str) -> list[Part]:
         """In the order in which they were registered."""

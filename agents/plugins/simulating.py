@@ -24,7 +24,7 @@ from agents.spec.capsule import CapsuleSpec
 from agents.spec.plugins import PluginTool
 from agents.spec.policy import TenantPolicy
 from approvals.quorum import Decision, Party
-from tenants.errors import Invalid
+from tenants.errors import Fault, Invalid
 from tenants.validation import validate
 
 
@@ -64,6 +64,10 @@ def simulate(
     A plugin's tool runs for real unless `tools` has a double of that name. Any other that is called needs one.
     """
     spec, plugins = validate(CapsuleSpec, {"model": {"connection": "fake", "name": "fake"}} | capsule), plugins or {}
+    if spec.ooda:
+        raise Invalid(
+            Fault("/ooda", "Only a chat can be simulated. Call an OODA plugin's functions with an `Iteration`.")
+        )
     if faults := list(pinning.faults(spec, plugins)):
         raise Invalid(*faults)
     spec = pinning.pinned(spec, plugins)

@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from agents import eventloop
 from agents.engine import hooks, outcomes
 from agents.engine.calls import CallState
+from agents.engine.events import PhaseStage
 from agents.engine.results import Consulted, ModelError, ModelReply, Outcome, ToolResult
 from agents.engine.state import State
 from agents.engine.steps import Action, AskModel, Consult, Context, Send
@@ -20,6 +21,7 @@ from agents.models import Call, Run
 from agents.plugins import calling as plugin_tools
 from agents.plugins.attaching import Services
 from agents.plugins.intercepting import Interception
+from agents.plugins.iterating import PhaseInterception
 from agents.plugins.values import Stop
 from agents.providers import calling
 from agents.runner import services
@@ -124,7 +126,8 @@ class Performer:
                 journal.add(*outcomes.late(result, journal.call(send.call.id), send.intent))
 
     async def _consult(self, action: Consult, seconds: float) -> Consulted:
-        interception = Interception(action.intent.stage, action.call, self.state, self.context, self._services)
+        kind = PhaseInterception if action.intent.stage in get_args(PhaseStage) else Interception
+        interception = kind(action.intent.stage, action.call, self.state, self.context, self._services)
         try:
             return await self._in_thread(partial(interception.consult, action), seconds)
         except TimeoutError:

@@ -11,10 +11,10 @@ from agents.engine import prompt
 from agents.engine.state import State
 from agents.engine.steps import Context
 from agents.models import CapsuleVersion, Run
-from agents.runs import opening
+from agents.runs import opening, rows
 from agents.spec.delegates import AgentTool
 from agents.wakeups import wake_worker
-from tenants import encryption, jsontext, principals
+from tenants import principals
 from tenants.errors import Conflict, Forbidden
 from tenants.roles import Permission
 
@@ -53,20 +53,7 @@ def create(parent: Run, state: State, context: Context, started: e.ChildStarted)
         allowance=started.allowance or None,
         has_context=bool(inherited),
     )
-    run = Run.objects.create(
-        **{
-            name: getattr(parent, name)
-            for name in ("tenant", "root_id", "thread_id", "user", "started_by", "started_via", "priority")
-        },
-        id=str(started.run),
-        parent=parent,
-        ancestry=parent.ancestry_of_a_child,
-        handed=tool.handoff,
-        capsule_id=version.capsule_id,
-        version=version,
-        context=encryption.encrypt(jsontext.dumps(inherited), context=str(started.run)) if inherited else "",
-        due_at=context.now,
-    )
+    run = rows.create(str(started.run), created, version, inherited, parent, handed=tool.handoff, due_at=context.now)
     transaction.on_commit(wake_worker)
     return run, [created, *first, e.InputReceived(messages=messages)]
 

@@ -52,6 +52,7 @@ class ApprovalRecord(BaseModel):
     requested_by: str | None = Field(description="Who started the run.")
     user: str | None = Field(description="The end user that the run is for.")
     model_said: str | None = Field(description="The text of the reply that asked for the call.")
+    explanation: str | None = Field(description="Of an OODA agent's action: the situation, and why it was chosen.")
     dry_run: DryRun | None
     status: ApprovalStatus
     quorum: int
@@ -158,6 +159,7 @@ def _approval(
         requested_by=names[run.started_by] if names else None,
         user=(run.user or None) if names else None,
         model_said=said or None,
+        explanation=(reply or {}).get("explanation"),
         dry_run=DryRun(output=tried.get("output")) if tried else None,
         status=ApprovalStatus(approval.status),
         quorum=approval.quorum,

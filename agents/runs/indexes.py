@@ -3,11 +3,13 @@
 from dataclasses import asdict
 from datetime import UTC, datetime
 from decimal import Decimal
+from typing import Any
 
 from agents.engine import events as e
 from agents.engine.calls import CallState
 from agents.engine.state import State
 from agents.models import Call, ModelUse, Run, Workspace
+from agents.runs import remedies
 from agents.spec.capsule import CapsuleSpec
 from approvals import voting
 from approvals.models import ApprovalStatus, Vote
@@ -17,7 +19,7 @@ _CALL_FIELDS = ["state", "verdict", "approval", "edit_seq", "dry_run_seq", "verd
 _CALL_FIELDS += ["input_seq", "waiting_for", "waiting_until", "answers"]
 _RUN_FIELDS = [
     *("status", "revision", "last_seq", "end_seq", "error_code", "usage", "reviewed", "started_at", "finished_at"),
-    *("paused_by", "calling", "context", "due_at", "leased", "recoveries", "history", "changed_at"),
+    *("paused_by", "calling", "context", "due_at", "leased", "recoveries", "history", "changed_at", "quiet"),
 ]
 
 
@@ -29,6 +31,7 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
         if isinstance(entry.event, e.ModelReturned) and capsule.model and entry.event.code is None:
             _count_use(run, capsule.model.name, entry.event, entry.at)
     _update_calls(run, after, {entry.event.call for entry in entries if isinstance(entry.event, e.CallEvent)})
+    remedies.index(run, capsule, entries)
     run.revision += before.status != after.status
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
     run.usage, run.paused_by = asdict(after.usage), after.paused_by or ""
@@ -48,8 +51,9 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
 
 
 def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> bool:
-    """Whether the tenant's list of runs or its inbox now reads differently."""
-    inbox = e.RunCreated | e.ApprovalEvent | e.AsideFinished | e.ToolUnresolved | e.ToolReconciled
+    """Whether the tenant's list of runs, its inbox or an agent's page now reads differently."""
+    inbox: Any = e.RunCreated | e.ApprovalEvent | e.AsideFinished | e.ToolUnresolved | e.ToolReconciled
+    inbox |= e.Observed | e.Oriented | e.Decided
     if [call.waiting for call in before.batch if call.waiting] != [
         call.waiting for call in after.batch if call.waiting
     ]:
@@ -97,13 +101,14 @@ def _update_calls(run: Run, state: State, changed: set[str]) -> None:
             waiting_for=call.waiting.wants if call.waiting else "",
             waiting_until=call.waiting.expires_at if call.waiting else None,
             answers=len(call.answers),
-            reply_seq=state.turns[-1].reply_seq,
+            reply_seq=turn.reply_seq,
             **{
                 name: getattr(call, name)
                 for name in ("request_seq", "edit_seq", "dry_run_seq", "verdict_seq", "input_seq", "outcome_seq")
             },
         )
-        for call in state.batch
+        for turn in state.turns
+        for call in turn.calls
         if call.id in changed
     ]
     Call.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_CALL_FIELDS)

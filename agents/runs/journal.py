@@ -15,13 +15,15 @@ from agents.engine import events as e
 from agents.engine import guardrails, hooks, limits, loop
 from agents.engine.calls import Call
 from agents.engine.folding import evolve
+from agents.engine.ooda import incidents
 from agents.engine.state import State
 from agents.engine.steps import Action, Apply, Context, Record, Step, Wait
 from agents.models import Run
 from agents.personal import keeping
-from agents.runs import children, indexes, logs, notices, plugging, turns
+from agents.runs import children, indexes, iterations, logs, notices, plugging, turns
 from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
+from agents.stores import incidents as past_incidents
 from agents.stores import tools as stores
 from agents.wakeups import wake_worker
 from ledger import writing
@@ -126,19 +128,28 @@ class Journal:
 
     def write(self) -> None:
         run, before = self.run, self._before
+        run.quiet &= self.state.is_quiet
         self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
         self._store()
         indexes.update(run, self.context.capsule, before, self.state, self._entries)
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
         if run.turn and self.state.end and not before.end:
             turns.hand_over(run, self.now)
-        if self.state.end and not before.end and self.context.ancestors:
+        if self.state.end and not before.end and (self.context.ancestors or (run.iteration and run.parent_id)):
             children.wake_parent(run, self.now)
-        for cancel in (entry.event for entry in self._entries if isinstance(entry.event, e.ChildCancelled)):
-            Journal(lock(str(cancel.run)))._be_cancelled()
+        if self.state.inquiry and self.state.end and not before.end:
+            self._remember(self.state.end.event)
+        for event in (entry.event for entry in self._entries):
+            if isinstance(event, e.ChildCancelled | e.IterationCancelled):
+                Journal(lock(str(event.run)))._be_cancelled()
         plugging.announce(self.context.plugged, run, self._entries, self.state, partial(_add_later, run.id))
         topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
+
+    def _remember(self, end: e.Event) -> None:
+        ooda, report = self.context.capsule.ooda, getattr(end, "output", None)
+        if ooda and ooda.uses("memory") and report and not isinstance(end, e.RunCancelled):
+            past_incidents.remember(self.run, incidents.submitted(self.state), report)
 
     def _be_cancelled(self) -> None:
         """A worker winds it down. Doing that here would lock its budgets after its parent's, out of order."""
@@ -150,17 +161,14 @@ class Journal:
 
     def _carried_out(self, event: e.Event) -> e.Event:
         """A child is made in the commit that says so: it is started once, whatever crashes."""
-        if not isinstance(event, e.ChildStarted):
-            return event
         try:
-            run, first = children.create(self.run, self.state, self.context, event)
+            if isinstance(event, e.ChildStarted):
+                begin(*children.create(self.run, self.state, self.context, event))
         except Problem as problem:
             about = event.model_dump(include={"call", "tool", "member"})
             return e.ChildEnded(**about, run=None, status="failed", code=problem.code, detail=problem.detail)
-        assert isinstance(first[0], e.RunCreated)
-        child = Journal(run, created=first[0])
-        child.add(*first)
-        child.write()
+        if isinstance(event, e.IterationStarted):
+            begin(*iterations.for_an_incident(self.run, self.state, self.context, event.run))
         return event
 
     def _apply(self, step: Apply) -> None:
@@ -182,6 +190,15 @@ class Journal:
     def _recall(self) -> None:
         if self.run.turn and self.state.cursor and not self.state.end:
             self.state = logs.with_past(self.state, self.run, self.state.cursor)
+
+
+def begin(run: Run, first: list[e.Event], by: Principal | None = None) -> None:
+    """Write the first entries of a run that is due. A worker does all the rest, so this locks no budget."""
+    assert isinstance(first[0], e.RunCreated)
+    journal = Journal(run, created=first[0])
+    journal.add(first[0], by=by)
+    journal.add(*first[1:])
+    journal.write()
 
 
 @contextmanager

@@ -22,8 +22,9 @@ def context_of(spec: CapsuleSpec, given: dict[str, Any], *, closed: bool = True)
 
 def routing_of(spec: CapsuleSpec) -> list[e.Event]:
     """The entry that records which of its models can serve, if there is a choice. Raises if none can."""
-    if spec.model is None:
-        raise Invalid(Fault("/capsule", f"'{spec.name}' has no `model`, so it cannot chat."))
+    if spec.ooda or spec.model is None:
+        why = "is an OODA capsule" if spec.ooda else "has no `model`"
+        raise Invalid(Fault("/capsule", f"'{spec.name}' {why}, so it cannot chat."))
     needs = tuple(dict.fromkeys((*spec.model.requires, *(tool.needs for tool in spec.hosted))))
     return [routed] if (routed := capabilities.route(spec.model.model_copy(update={"requires": needs}))) else []
 

@@ -64,6 +64,8 @@ class RunRecord(BaseModel):
     parent: str | None
     thread: str | None
     turn: int | None = Field(description="Its place in the thread, from 1.")
+    iteration: int | None = Field(description="Its number among its agent's. An OODA run with none is an incident.")
+    quiet: bool = Field(description="It is an iteration that found nothing new.")
     user: str | None
     title: str | None
     source: str | None
@@ -195,6 +197,8 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
         parent=run.parent_id,
         thread=run.thread_id,
         turn=run.turn,
+        iteration=run.iteration,
+        quiet=run.quiet,
         priority=run.priority,
         started_by=run.started_by,
         content_withheld=opened is None,

@@ -14,7 +14,9 @@ def run_again(run_id: str, *, idempotency_key: str, by: Principal) -> Run:
     state = logs.fold(run.id, State())
     assert state.created is not None
     if state.erased or state.created.has_context or state.created.undoes or run.kind not in ("chat", "direct"):
-        detail = "A run cannot be repeated if it was erased, had a `context`, undid a call or was part of a test."
+        detail = (
+            "A run cannot be repeated if it was erased, had a `context`, undid a call, was part of a test or is OODA."
+        )
         raise Conflict(detail, code="not_repeatable")
     if run.turn or state.brought or run.parent_id:
         raise Conflict(

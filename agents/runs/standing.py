@@ -19,9 +19,10 @@ from agents.governance.accounts import MODEL, Account, Claim
 from agents.models import Call as CallRow
 from agents.models import Run
 from agents.providers import prices
-from agents.runs import access, logs, turns, voters
+from agents.runs import access, iterations, logs, remedies, turns, voters
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.models import Candidate
+from agents.spec.ooda import Action
 from approvals.quorum import Party, satisfied
 from approvals.voting import party_of
 from tenants import encryption, principals
@@ -110,6 +111,16 @@ class Standing:
         assert isinstance(entry, e.RunEnded)
         unknown = CallRow.objects.filter(access.with_descendants(child, "run__"), state=CallState.UNKNOWN)
         return Ending(entry, Usage(**usage), unknown.exists())
+
+    def iteration_ended(self, run: str) -> e.IterationEnded | None:
+        return iterations.ending_of(run)
+
+    def may_iterate(self) -> bool:
+        """The agent stays locked, so it still is when the iteration is made."""
+        return iterations.under_way(iterations.lock_agent(self._run.capsule_id)) is None
+
+    def obstacle(self, action: Action, parameters: dict[str, Any]) -> e.ActionHeld | None:
+        return remedies.obstacle(self._run, action, parameters, self._account.now)
 
     def calls_elsewhere(self) -> list[dict[str, Any]]:
         return logs.calls_elsewhere(self._run)

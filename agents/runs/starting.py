@@ -14,14 +14,13 @@ from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec
 from agents.engine import arguments, schemas
 from agents.engine import events as e
 from agents.models import CapsuleVersion, Run, Thread
-from agents.runs import opening, queueing
+from agents.runs import opening, queueing, rows
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
-from agents.spec.inputs import Bounded, Brought, Input
+from agents.spec.inputs import Bounded, Brought, Input, InputMessage, RunPriority
 from ledger.writing import hold_administration
-from tenants import encryption, jsontext
 from tenants.destinations import Url
-from tenants.errors import Conflict, KeyReused
+from tenants.errors import Conflict, Fault, Invalid, KeyReused
 from tenants.ids import new_id
 from tenants.models import Tenant
 from tenants.principals import Principal
@@ -34,7 +33,7 @@ class RunOptions(Document):
     user: Label | None = Field(None, description="The end user that the run is for.")
     title: Label | None = None
     source: Label | None = Field(None, description="Where the request came from, in your own words.")
-    priority: Whole = Field(0, ge=-100, le=100, description="Of the runs that are due, higher goes first.")
+    priority: RunPriority = Field(0, description="Of the runs that are due, higher goes first.")
     metadata: Bounded = Field({}, description="Yours to use; policy can read it, and the model cannot.")
     context: Bounded = Field(
         {}, repr=False, description="For policy, guardrails, templates and tools. Kept until the run ends."
@@ -44,7 +43,8 @@ class RunOptions(Document):
 
 class NewRun(Brought, RunOptions):
     capsule: Name
-    input: Input
+    input: Input = Field((), description="A chat needs it.")
+    description: str = Field("", description="Of an incident, in place of `input`.")
     thread: Label | None = Field(None, description="The conversation that this run is the next turn of.")
     if_busy: Literal["queue", "refuse"] = Field("queue", description="If a turn of that thread is under way.")
 
@@ -64,6 +64,13 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
     """The run, and whether this call made it."""
 
     def create(request: NewRun, version: CapsuleVersion, once: dict[str, str]) -> Run:
+        if spec_of(version.id).ooda:
+            return _create_incident(request, version, once, by)
+        if request.description or not request.input:
+            why = "This field is required." + " Only an OODA capsule takes a `description`." * bool(request.description)
+            raise Invalid(
+                Fault("/description", "Only an OODA capsule takes this.") if request.input else Fault("/input", why)
+            )
         request, first = prepared(request, version)
         routing = opening.routing_of(spec_of(version.id))
 
@@ -77,6 +84,18 @@ def start_run(request: NewRun, *, idempotency_key: str = "", by: Principal) -> t
         user = queueing.user_of(request.thread, request.capsule, request.user, by=by)
         request = request.model_copy(update={"user": user})
     return _start(request, request.capsule, "", create, idempotency_key, by)
+
+
+def _create_incident(request: NewRun, version: CapsuleVersion, once: dict[str, str], by: Principal) -> Run:
+    if request.thread:
+        raise Invalid(Fault("/thread", "An incident is no turn of a thread."))
+    described = request.description.strip() or ("" if request.input else (request.title or "").strip())
+    if not (described or request.input):
+        raise Invalid(Fault("/description", "An incident needs a `description`, or at least a `title`."))
+    said = (*([InputMessage(role="user", content=described)] if described else ()), *request.input)
+    # Its iterations render the instructions again. Here that only shows that they can.
+    request, _ = prepared(request.model_copy(update={"input": said}), version)
+    return create_run(request, version, [request.received], once=once, by=by, run_kind="ooda")
 
 
 def prepared(request: NewRun, version: CapsuleVersion) -> tuple[NewRun, list[e.Event]]:
@@ -187,25 +206,8 @@ def create_run(
     facts |= {"thread": thread.id, "turn": thread.last_turn} if thread else {"thread": parent and parent.thread_id}
     name = spec_of(version.id).name
     created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **facts)
-    run = Run.objects.create(
-        id=run_id,
-        tenant=Tenant.objects.get(id=by.tenant.id),
-        root_id=parent.root_id if parent else run_id,
-        parent=parent,
-        ancestry=parent.ancestry_of_a_child if parent else "",
-        thread_id=created.thread,
-        turn=created.turn,
-        kind=created.run_kind,
-        capsule_id=version.capsule_id,
-        version=version,
-        user=request.user or "",
-        title=request.title or "",
-        priority=request.priority,
-        context=encryption.encrypt(jsontext.dumps(request.context), context=run_id) if request.context else "",
-        started_by=by.actor,
-        started_via=by.via or "",
-        **once or {},
-    )
+    starter = {"tenant": Tenant.objects.get(id=by.tenant.id), "started_by": by.actor, "started_via": by.via or ""}
+    run = rows.create(run_id, created, version, request.context, parent, **starter, **once or {})
     journal = Journal(run, created=created)
     if lacking := journal.context.plugged.lacking:
         raise Conflict(lacking, code="plugin_unavailable")

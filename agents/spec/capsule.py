@@ -12,6 +12,7 @@ from agents.spec.environments import EnvironmentUse
 from agents.spec.hosted import HostedTool
 from agents.spec.kinds import AnyTool
 from agents.spec.models import ModelChoice
+from agents.spec.ooda import Ooda
 from agents.spec.plugins import PluginUse
 from agents.spec.policy import Guardrail, Policy
 from agents.spec.tools import WEEK, Tool
@@ -75,6 +76,7 @@ class CapsuleSpec(Document):
     plugins: tuple[PluginUse, ...] = Field((), max_length=20, description="Their hooks run in this order.")
     client_tools: Switch[ClientTools] = Field(None, description="A caller may bring tools with each run.")
     scope_context: bool = Field(False, description="A caller may bring text for the model with each run.")
+    ooda: Ooda | None = Field(None, description="With this it watches and acts, and does not chat.")
 
     @property
     def listed(self) -> list[tuple[str, Tool]]:
@@ -83,17 +85,24 @@ class CapsuleSpec(Document):
         return [(f"{at}/tools/{index}", tool) for at, tools in groups.items() for index, tool in enumerate(tools)]
 
     @property
+    def observing(self) -> list[tuple[str, Tool]]:
+        """The tools that its observers bring, each with the observer's pointer."""
+        observers = enumerate(self.ooda.observers if self.ooda else ())
+        return [(f"/ooda/observers/{index}", tool) for index, observer in observers if (tool := observer.implied)]
+
+    @property
     def implied(self) -> list[Tool]:
         """The tools that its other fields bring."""
         on: dict[builtins.Feature, Any] = {
             "questions": self.questions,
             "skills": self.skills,
-            "memory": self.memory,
+            "memory": self.memory or (self.ooda and self.ooda.uses("memory")),
             "state": self.state or self.state_schema,
             "artifacts": self.artifacts,
             "environment": self.environment,
         }
         tools: list[Tool] = [tool for feature, wanted in on.items() if wanted for tool in builtins.of_feature(feature)]
+        tools += [tool for _, tool in self.observing]
         return [*tools, self.client_tools.tool] if self.client_tools else tools
 
     @cached_property
@@ -112,7 +121,12 @@ class CapsuleSpec(Document):
     @property
     def offered(self) -> list[Tool]:
         """Those that a model may call: always, or while their scope is on."""
-        return [tool for tool in self.all_tools if not (tool.hidden or isinstance(tool, HostedTool))]
+        shown = [tool for tool in self.all_tools if not (tool.hidden or isinstance(tool, HostedTool))]
+        return [tool for tool in shown if self.ooda is None or self.only_looks(tool)]
+
+    def only_looks(self, tool: Tool) -> bool:
+        """Whether an OODA agent may call it without deciding to. A subagent could do anything."""
+        return tool.only_reads and tool.kind != "agent" and not (self.ooda and self.ooda.action(tool.name))
 
     @property
     def hosted(self) -> list[HostedTool]:

@@ -4,10 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
+from agents.spec.findings import Priority
 from tenants import jsontext
-from tenants.validation import Document, Name
+from tenants.validation import Document, Name, Whole
 
 MAX_OBJECT_BYTES = 16 * 1024
+PRIORITY_WORDS: dict[Any, int] = {"low": -50, "medium": 0, "high": 50, "critical": 100}
 
 
 class InputMessage(Document):
@@ -29,6 +31,15 @@ def _bounded(value: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
+def _as_number(priority: Any) -> Any:
+    if isinstance(priority, str) and priority.isalpha() and priority.lower() not in PRIORITY_WORDS:
+        raise ValueError(f"Give a number from -100 to 100, or one of: {', '.join(PRIORITY_WORDS)}.")
+    return PRIORITY_WORDS.get(priority.lower(), priority) if isinstance(priority, str) else priority
+
+
+RunPriority = Annotated[
+    Whole, Field(ge=-100, le=100), BeforeValidator(_as_number, json_schema_input_type=int | Priority)
+]
 Input = Annotated[
     tuple[InputMessage, ...], BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage])
 ]

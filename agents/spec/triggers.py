@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
-from agents.spec.inputs import Bounded
+from agents.spec.inputs import Bounded, RunPriority
 from tenants.validation import Document, Label, Name, Whole
 
 FORMAT = 1
@@ -70,7 +70,7 @@ class TriggerSpec(Document):
     title: str = Field("", max_length=1000, description="A template.")
     user: str = Field("", max_length=1000, description="A template.")
     context: Bounded = {}
-    priority: Whole = Field(0, ge=-100, le=100)
+    priority: RunPriority = 0
 
     @model_validator(mode="after")
     def _has_one_cause(self) -> Self:

@@ -13,7 +13,7 @@ from agents.models import Artifact, Run
 from agents.spec import builtins
 from agents.spec.builtins import BuiltinTool
 from agents.spec.capsule import CapsuleSpec
-from agents.stores import artifacts, memories, searching, state
+from agents.stores import artifacts, incidents, memories, searching, state
 from tenants import jsontext
 from tenants.errors import Conflict, NotFound, Problem
 
@@ -100,6 +100,8 @@ def _reading(artifact: artifacts.ArtifactContent, offset: int) -> dict[str, Any]
 
 
 def _user(run: Run) -> str:
+    if not run.user and run.kind == "ooda":
+        return incidents.NO_USER
     if not run.user:
         raise Conflict("Memory is kept for each user, and this run was started with no `user`.", code="no_user")
     return run.user

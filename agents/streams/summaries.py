@@ -15,7 +15,7 @@ from agents.engine import limits
 from agents.engine.state import RunStatus
 from agents.engine.state import Usage as Totals
 from agents.governance import budgets
-from agents.models import TEST_KINDS, Charge, Run
+from agents.models import Charge, Run, unlisted
 from agents.runs import access
 from agents.runs.records import Usage
 from agents.streams.frames import OPEN, WAITING, Authenticate, Frame, Stream
@@ -53,7 +53,7 @@ class RunSummary(BaseModel):
 
 
 def visible(capsule: str | None, *, by: Principal) -> QuerySet[Run]:
-    return access.visible_runs(by=by).exclude(kind__in=TEST_KINDS).filter(Q(capsule__name=capsule) if capsule else Q())
+    return access.visible_runs(by=by).exclude(unlisted()).filter(Q(capsule__name=capsule) if capsule else Q())
 
 
 def describe(rows: QuerySet[Run], *, by: Principal) -> list[RunSummary]:

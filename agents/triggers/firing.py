@@ -12,11 +12,12 @@ from agents.models import Firing, Run, Trigger
 from agents.runs import starting
 from agents.spec.triggers import TriggerSpec
 from agents.triggers.keeping import Outcome
+from agents.watching import steering
 from ledger.envelope import timestamp
 from ledger.writing import record, recording
 from tenants import principals
 from tenants.database import database_now
-from tenants.errors import Fault, Forbidden, Invalid
+from tenants.errors import Fault, Invalid
 from tenants.ids import new_id
 from tenants.scope import across_tenants
 from tenants.validation import validate
@@ -38,17 +39,18 @@ def locked(trigger_id: str) -> Iterator[Trigger | None]:
 
 def start(row: Trigger, spec: TriggerSpec, variables: dict[str, Any]) -> Run:
     """As whoever stored the trigger, with the rights that they have now. If it raises, nothing was written."""
-    by = principals.as_of_now(row.tenant, row.stored_by, row.stored_via)
-    # A key that has expired stands for the runs that it began, and for no new one.
-    if by is None or (by.key and by.key.expires_at and by.key.expires_at <= database_now()):
-        raise Forbidden("Whoever stored this trigger has left, or their key is revoked or has expired. Store it again.")
+    by = principals.for_new_runs(row.tenant, row.stored_by, row.stored_via, "stored this trigger")
+    steering.require_unpaused(row.capsule)
     texts = {field: _filled(spec, field, variables) for field in ("input", "title", "user")}
     if spec.user and not texts["user"]:
         raise Invalid(Fault("/user", "The trigger's template gives no user."))
     given = spec.model_dump(include={"capsule", "context", "priority"}) | {"source": f"trigger:{spec.name}"}
     given |= {"input": texts["input"], "title": texts["title"][:255] or None, "user": texts["user"] or None}
     with transaction.atomic():
-        run, _ = starting.start_run(validate(starting.NewRun, given), by=by)
+        if spec.input.strip():
+            run, _ = starting.start_run(validate(starting.NewRun, given), by=by)
+        else:
+            run, _ = steering.trigger(spec.capsule, source=given["source"], context=spec.context, by=by)
     row.last_run = run
     row.save(update_fields=["last_run"])
     return run

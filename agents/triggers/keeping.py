@@ -99,7 +99,7 @@ def store(request: NewTrigger, *, by: Principal) -> StoredTrigger:
     capsule = versions.get_capsule(request.capsule, by=by)
     for permission in (Permission.PUBLISH, Permission.START_RUNS):
         rights.on(capsule.id, by).require(permission)
-    if faults := list(_faults(request)):
+    if faults := list(_faults(request, is_ooda=bool(capsule.active_id and versions.spec_of(capsule.active_id).ooda))):
         raise Invalid(*faults)
     if request.schedule:
         times.zone_of(request.schedule)
@@ -170,16 +170,16 @@ def _set_secret(row: Trigger, request: NewTrigger, was: TriggerSpec | None) -> s
     return None if request.secret else secret
 
 
-def _faults(request: NewTrigger) -> Iterator[Fault]:
+def _faults(request: NewTrigger, *, is_ooda: bool) -> Iterator[Fault]:
     for field in ("input", "title", "user"):
         try:
             templates.compile_template(getattr(request, field), request.variables)
         except templates.TemplateError as error:
-            yield Fault(f"/{field}", f"This template cannot be used: {str(error).rstrip('.')}.".replace("?.", "?"))
+            yield Fault(f"/{field}", templates.complaint(error))
     if request.webhook:
         for field in ("when", "id"):
             yield from condition_faults(getattr(request.webhook, field), f"/webhook/{field}", CONDITION_VARIABLES)
-    elif not request.input.strip():
+    elif not (request.input.strip() or is_ooda):
         yield Fault("/input", "A schedule needs the input of its runs.")
     elif request.secret:
         yield Fault("/secret", "Only a webhook has one.")

@@ -60,9 +60,11 @@ def _come_round(row: Trigger, due: datetime, now: datetime) -> None:
 
 
 def _fire(row: Trigger, spec: TriggerSpec, schedule: Schedule, at: datetime, now: datetime) -> None:
+    # Iterations take turns anyway, and one that waits for approval must not stop the agent from looking.
+    going_on = Run.objects.filter(id=row.last_run_id or "", finished_at=None, iteration=None)
     if schedule.missed == "skip" and now - at > GRACE:
         firing.note(row, "missed", at=at)
-    elif schedule.overlap == "skip" and Run.objects.filter(id=row.last_run_id or "", finished_at=None).exists():
+    elif schedule.overlap == "skip" and going_on.exists():
         firing.note(row, "overlapped", at=at, detail=f"{row.last_run_id} has not ended.")
     else:
         local = at.astimezone(times.zone_of(schedule))

@@ -17,6 +17,7 @@ from tenants.errors import Fault, Invalid, Unauthenticated
 
 TOLERANCE_SECONDS = 300
 
+ALERT = '{{ body.commonLabels.alertname | default("Alerts") }}'
 ALERTS = """\
 {{ body.status | upper }}: {{ body.alerts | length }} from Alertmanager.
 {% for alert in body.alerts %}

@@ -74,8 +74,13 @@ def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery,
         return Received(outcome="filtered", run=None, duplicate=False)
     if not spec.input.strip() and len(delivery.raw) > templates.MAX_CHARACTERS:
         raise Problem("This delivery is too long to be a run's whole input. Give the trigger an `input`.")
-    whole = senders.ALERTS if webhook.sender == "alertmanager" else "{{ body }}"
-    run = firing.start(row, spec if spec.input.strip() else spec.model_copy(update={"input": whole}), variables)
+    usual = (
+        {"input": senders.ALERTS, "title": senders.ALERT}
+        if webhook.sender == "alertmanager"
+        else {"input": "{{ body }}"}
+    )
+    unset = {field: template for field, template in usual.items() if not getattr(spec, field).strip()}
+    run = firing.start(row, spec.model_copy(update=unset), variables)
     firing.note(row, "started", key=key, run=run)
     return Received(outcome="started", run=run.id, duplicate=False)
 

@@ -1,5 +1,6 @@
 from functools import partial
 
+from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter
 from pydantic import Field
@@ -7,7 +8,7 @@ from pydantic import Field
 from agents.engine.calls import CallState
 from agents.engine.events import Wanted
 from agents.engine.state import RunStatus
-from agents.models import TEST_KINDS, Run
+from agents.models import TEST_KINDS, Run, unlisted
 from agents.runs import access, answering, records, starting, steering, undoing
 from agents.runs.records import CallRecord, EventRecord, RunRecord
 from agents.streams import summaries
@@ -30,7 +31,7 @@ class WaitQuery(Document):
 
 class RunsQuery(PageQuery):
     status: RunStatus | None = None
-    kind: str | None = Field(None, description="The runs of evaluations, `trial` and `judge`, are listed only by this.")
+    kind: str | None = Field(None, description="Trials, judges and quiet iterations are listed only by this.")
     capsule: str | None = None
     user: str | None = None
     thread: str | None = None
@@ -65,14 +66,15 @@ class Runs(TenantView):
         filters = query.filters(
             status="status", capsule__name="capsule", user="user", kind="kind", thread="thread", parent="parent"
         )
-        rows = access.visible_runs(by=self.by).filter(**filters).exclude(kind__in=() if query.kind else TEST_KINDS)
+        rows = access.visible_runs(by=self.by).filter(**filters)
+        rows = rows if query.kind else rows.exclude(unlisted())
         return page(self.request, query, rows, partial(records.runs, by=self.by))
 
     @operation("runs_start", {201: RunRecord, 200: RunRecord}, headers=[IDEMPOTENCY_KEY, END_USER])
     def post(self, body: starting.NewRun, query: WaitQuery) -> HttpResponse:
-        """Start a run."""
+        """Start a run. For an OODA capsule, that is an incident."""
         run, created = starting.start_run(body, idempotency_key=self.header("Idempotency-Key"), by=self.by)
-        return _started(run, created, query, self.by)
+        return started(run, created, query, self.by)
 
 
 class DirectRuns(TenantView):
@@ -82,7 +84,7 @@ class DirectRuns(TenantView):
         run, created = starting.start_direct(
             name, tool, body, idempotency_key=self.header("Idempotency-Key"), by=self.by
         )
-        return _started(run, created, query, self.by)
+        return started(run, created, query, self.by)
 
 
 class OneRun(TenantView):
@@ -151,7 +153,7 @@ class CallUndo(TenantView):
     @operation("runs_undo", {201: RunRecord}, headers=[END_USER])
     def post(self, run: str, call: str, body: undoing.Undo, query: WaitQuery) -> HttpResponse:
         """Start a run that undoes a completed call, with the tool that its `rollback` names."""
-        return _started(undoing.undo_call(run, call, body, by=self.by), True, query, self.by)
+        return started(undoing.undo_call(run, call, body, by=self.by), True, query, self.by)
 
 
 class Calls(TenantView):
@@ -162,7 +164,7 @@ class Calls(TenantView):
             state="state", run__capsule__name="capsule", tool="tool", waiting_for="waiting_for", run__thread="thread"
         )
         rows = access.visible_calls(by=self.by).filter(**filters).exclude(run__kind__in=TEST_KINDS)
-        rows = rows.filter(access.with_descendants(query.run, "run__")) if query.run else rows
+        rows = rows.filter(access.with_descendants(query.run, "run__") if query.run else Q(run__quiet=False))
         return page(self.request, query, rows, partial(records.calls, by=self.by))
 
 
@@ -180,6 +182,6 @@ class Summaries(TenantView):
         return page(self.request, query, rows, partial(summaries.describe, by=self.by))
 
 
-def _started(run: Run, created: bool, query: WaitQuery, by: Principal) -> HttpResponse:
+def started(run: Run, created: bool, query: WaitQuery, by: Principal) -> HttpResponse:
     following.wait_for_rest(run.id, query.wait)
     return respond(records.run(run.id, by=by), 201 if created else 200)

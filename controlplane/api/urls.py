@@ -19,6 +19,7 @@ from controlplane.api import (
     stores,
     threads,
     triggers,
+    watching,
 )
 
 _tenant_routes = [
@@ -29,6 +30,11 @@ _tenant_routes = [
     path("capsules/<slug:name>/activate", capsules.CapsuleActivate.as_view()),
     path("capsules/<slug:name>/grants", capsules.CapsuleGrants.as_view()),
     path("capsules/<slug:name>/tools/<str:tool>/runs", runs.DirectRuns.as_view()),
+    path("capsules/<slug:name>/agent", watching.Agent.as_view()),
+    path("capsules/<slug:name>/agent/start", watching.AgentStart.as_view()),
+    path("capsules/<slug:name>/agent/pause", watching.AgentPause.as_view()),
+    path("capsules/<slug:name>/agent/trigger", watching.AgentTrigger.as_view()),
+    path("capsules/<slug:name>/agent/iterations", watching.Iterations.as_view()),
     path("capsules/<slug:name>/skills", capsules.CapsuleSkills.as_view()),
     path("capsules/<slug:name>/memories", stores.Memories.as_view()),
     path("capsules/<slug:name>/memories/search", stores.MemorySearch.as_view()),

@@ -1,8 +1,9 @@
-"""A small shop on loopback. It keeps its refunds in memory, and honours `Idempotency-Key`."""
+"""A small shop on loopback. It keeps its refunds in memory, honours `Idempotency-Key`, and can be broken."""
 
 import json
 import secrets
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -14,6 +15,7 @@ ORDERS: dict[str, dict[str, Any]] = {
 }
 
 Answer = tuple[int, Any]
+DOWN = {"error": "no database connection is free"}
 
 
 class Shop(ThreadingHTTPServer):
@@ -21,11 +23,23 @@ class Shop(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.token = secrets.token_urlsafe(24)
         self.refunds: dict[str, dict[str, Any]] = {}
+        self.broken_at: float | None = None
+        self.log = ["INFO started"]
         self.lock = threading.Lock()
 
     @property
     def address(self) -> str:
         return f"127.0.0.1:{self.server_port}"
+
+    def break_down(self) -> Answer:
+        self.broken_at = self.broken_at or time.monotonic()
+        self.log.append("ERROR database pool exhausted: 20 of 20 connections in use")
+        return 200, {"broken": True}
+
+    def restart(self) -> Answer:
+        down_seconds, self.broken_at = round(time.monotonic() - self.broken_at) if self.broken_at else 0, None
+        self.log.append("INFO restarted")
+        return 200, {"restarted": True, "down_seconds": down_seconds}
 
     def order(self, order_id: str) -> Answer:
         if order_id not in ORDERS:
@@ -50,18 +64,28 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         with self.server.lock:
-            if self.path.startswith("/orders/"):
+            if self.path == "/logs":
+                self._answer(200, {"lines": self.server.log[-20:]})
+            elif self.server.broken_at and self.path != "/refunds":
+                self._answer(503, DOWN)
+            elif self.path == "/health":
+                self._answer(200, {"ok": True})
+            elif self.path.startswith("/orders/"):
                 self._answer(*self.server.order(self.path.removeprefix("/orders/")))
             elif self.path == "/refunds":
                 self._answer(200, list(self.server.refunds.values()))
             else:
-                self._answer(404, {"error": "try /refunds or /orders/1001"})
+                self._answer(404, {"error": "try /refunds, /orders/1001, /health or /logs"})
 
     def do_POST(self) -> None:
-        if self.path != "/refunds" or self.headers["Authorization"] != f"Bearer {self.server.token}":
-            return self._answer(403, {"error": "only POST /refunds, with the shop's token"})
+        switch = {"/break": self.server.break_down, "/restart": self.server.restart}.get(self.path)
+        if not (switch or self.path == "/refunds") or self.headers["Authorization"] != f"Bearer {self.server.token}":
+            return self._answer(403, {"error": "only POST /refunds, /break and /restart, with the shop's token"})
         try:
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])) or "{}")
+            if switch:
+                with self.server.lock:
+                    return self._answer(*switch())
             order_id, amount = str(body["order_id"]), float(body["amount"])
         except (ValueError, TypeError, KeyError):
             return self._answer(400, {"error": "send JSON with order_id and amount"})

@@ -1,4 +1,4 @@
-"""The plugin API. What this module, `models` and `testing` export is all that a plugin may rely on."""
+"""The plugin API. What this module, `models`, `ooda` and `testing` export is all that a plugin may rely on."""
 
 from agents.plugins.environments import Command, Environment, Execution
 from agents.plugins.plugin import Plugin

@@ -9,9 +9,10 @@ from django.db.models import Count
 from django.forms import RadioSelect
 
 from agents.capsules import publishing, rights, versions
-from agents.models import TEST_KINDS, Capsule
+from agents.models import Capsule, unlisted
 from agents.runs import access, records, starting
 from agents.spec import yamltext
+from agents.spec.inputs import PRIORITY_WORDS
 from frontend import forms
 from frontend.capsules.page import CapsulePage
 from frontend.forms import Form, Values, once_for
@@ -26,6 +27,7 @@ STARTERS = {
     "assistant": "Assistant: answers from its instructions. Add tools later.",
     "lookup": "Look-up: reads records from your API, and can change nothing.",
     "refunds": "Refunds: reads an order, and pays back with a person's approval.",
+    "on-call": "On-call: watches a service's health, explains a fault, and asks to restart it.",
 }
 
 
@@ -64,8 +66,8 @@ class NewCapsule(TenantPage):
             raise Invalid(Fault("/name", "A capsule has this name already."))
         if "tools" in document and "api" not in values:
             raise Invalid(Fault("/api", "This template's tools need an address to call."))
-        for tool in document.get("tools", ()):
-            tool["url"] = values["api"].rstrip("/") + tool["url"]
+        for calling in (*document.get("tools", ()), *document.get("ooda", {}).get("observers", ())):
+            calling["url"] = values["api"].rstrip("/") + calling["url"]
         document |= {"name": values["name"], "model": {"connection": values["connection"], "name": values["model"]}}
         self.warn(publishing.publish(json.dumps(document).encode(), is_json=True, by=self.by).warnings)
         return self.go(self.url("capsule", values["name"]), "The capsule is published. Give it something to do.")
@@ -79,26 +81,35 @@ class StartForm(Form):
     once = forms.Hidden()
 
 
+class IncidentForm(Form):
+    title = forms.Line("Title", required=True)
+    description = forms.Text("Description", rows=4)
+    priority = forms.Choice("Priority", [(word, word.capitalize()) for word in PRIORITY_WORDS], initial="medium")
+    context = forms.Json("Context", "JSON that fits the capsule's context schema.", rows=2)
+    once = forms.Hidden()
+
+
 class Overview(CapsulePage):
     template = "capsule"
 
     def context(self) -> Values:
-        runs = access.visible_runs(by=self.by).filter(capsule=self.capsule).exclude(kind__in=TEST_KINDS)
+        runs = access.visible_runs(by=self.by).filter(capsule=self.capsule).exclude(unlisted())
         return super().context() | {
             "spec": self.spec if self.here.may(Permission.PUBLISH) else None,
             "skills": self.spec.skills,
+            "is_ooda": self.spec.ooda is not None,
             "runs": records.runs(runs.order_by("-id")[:RECENT], by=self.by),
         }
 
     def forms(self) -> Iterator[Form]:
-        if self.here.may(Permission.START_RUNS) and self.spec.model:
-            form = self.form(StartForm, "start", {"once": secrets.token_hex(16)})
+        if self.here.may(Permission.START_RUNS) and (self.spec.model or self.spec.ooda):
+            form = self.form(IncidentForm if self.spec.ooda else StartForm, "start", {"once": secrets.token_hex(16)})
             if self.spec.context_schema is None:
                 del form.fields["context"]
             yield form
 
     def do_start(self, values: Values) -> Done:
-        given = {name: values.get(name) for name in ("input", "user", "title", "context")}
+        given = {name: values.get(name) for name in ("input", "description", "priority", "user", "title", "context")}
         fixed = {"capsule": self.capsule.name, "version": self.version.number, "source": "dashboard"}
         run, _ = starting.start_run(
             validate(starting.NewRun, given | fixed), idempotency_key=once_for(values), by=self.by

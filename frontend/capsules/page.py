@@ -63,7 +63,12 @@ class CapsulePage(TenantPage):
 
     def context(self) -> Values:
         pages, may = {"Overview": "capsule"}, self.here.may
-        pages |= {"Playground": "playground"} if may(Permission.START_RUNS) and self.spec.model else {}
+        pages |= {"Agent": "agent"} if may(Permission.VIEW) and self.spec.ooda and self.capsule.active else {}
+        pages |= (
+            {"Playground": "playground"}
+            if may(Permission.START_RUNS) and self.spec.model and not self.spec.ooda
+            else {}
+        )
         pages |= _TABS if may(Permission.PUBLISH) else {}
         pages |= {"Memory": "capsule-memory"} if may(Permission.READ_RUNS) and self.spec.has("memory") else {}
         pages |= {"State": "capsule-state"} if may(Permission.PUBLISH) and self.spec.has("state") else {}

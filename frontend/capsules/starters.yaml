@@ -40,3 +40,15 @@ refunds:
   policy:
     rules:
       - {tool: refund, when: args.amount > 1000, effect: review, quorum: 2, four_eyes: true}
+on-call:
+  description: Watches a service, and asks to restart it when it is down.
+  tools:
+    - {name: restart, kind: http, method: POST, url: /restart, permissions: [write], risk: high, summary: Restart the service}
+  ooda:
+    mode: continuous
+    observers: [{name: health, kind: http, url: /health}]
+    orienters: [{kind: model}]
+    strategies:
+      - kind: rules
+        rules: [{when: observed.health.severity == 'critical', action: restart, rationale: It keeps failing its check.}]
+    actions: [{tool: restart}]

@@ -41,7 +41,7 @@ class ScheduleForm(TriggerForm):
     every_seconds = forms.Line("Or every so many seconds")
     missed = forms.Choice("After downtime", [("once", "Fire once"), ("skip", "Wait for the next time")])
     overlap = forms.Choice("While its last run goes on", [("skip", "Skip"), ("allow", "Fire anyway")])
-    input = forms.Text("Input", "A template over time and date.", required=True)
+    input = forms.Text("Input", "A template over time and date. For an OODA capsule, blank is one iteration.")
     field_order = ["name", "cron", "timezone", "every_seconds", "missed", "overlap", "input"]
 
 

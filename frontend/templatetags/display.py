@@ -20,8 +20,8 @@ register = template.Library()
 _TONES = {
     "good": {"completed", "approved", "approve", "allow", "passed", "delivered", "responded"},
     "warn": {"waiting_approval", "waiting_input", "needs_reconciliation", "cancel_requested", "pending", "medium"}
-    | {"review", "unknown", "matched", "missed", "overlapped"},
-    "bad": {"failed", "timed_out", "denied", "deny", "high", "critical", "error"},
+    | {"review", "unknown", "matched", "missed", "overlapped", "warning", "paused", "waiting"},
+    "bad": {"failed", "timed_out", "denied", "deny", "high", "critical", "error", "refused"},
     "busy": {"running", "waiting_children"},
 }
 # With `image` off, one is shown as a link and never loaded.

@@ -41,6 +41,13 @@ _SENTENCES = {
     "tool.unresolved": ("The outcome of {tool} is unknown.", "output"),
     "tool.reconciled": ("{who} settled {tool} as {outcome}.", "evidence"),
     "tool.mocked": ("{tool} was not called: a test gave its result.", "output"),
+    "ooda.action_begun": ("The agent chose {tool}.", "explanation"),
+    "ooda.action_held": ("The agent chose {tool}, which was held ({code}).", "reason"),
+    "ooda.patched": ("The plugin's hook {hook} changed what the agent had found or decided.", "decision"),
+    "ooda.withdrawal_requested": ("The call of {tool} that {run} waited to make was no longer called for.", None),
+    "ooda.withdrawn": ("{run} found the action no longer called for.", None),
+    "incident.iteration_started": ("The iteration {run} started.", None),
+    "incident.iteration_ended": ("The iteration {run} ended as {status}.", "detail"),
     "run.completed": ("The run completed.", "output"),
     "run.failed": ("The run failed ({code}).", "detail"),
     "run.erased": ("{who} erased the run's content.", None),
@@ -48,6 +55,8 @@ _SENTENCES = {
 _ROUTINE: tuple[str, ...] = ("run.started", "input.received", "model.requested", "model.responded", "approval.notified")
 _ROUTINE += ("instructions.rendered", "tool.delegated", "history.attached", "history.compaction_started")
 _ROUTINE += ("hook.started", "hook.finished", "model.lent", "model.returned")
+_ROUTINE += tuple(f"ooda.{step}" for step in ("began", "observers_chosen", "observed", "part_began", "assessed"))
+_ROUTINE += tuple(f"ooda.{step}" for step in ("oriented", "considered", "decided", "acted"))
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ ALLOWED = {
     **dict.fromkeys(["runs_give_input", "credentials_list", "capsules_import_openapi"], "developer"),
     **{f"capsules_{name}": "developer" for name in ("import_mcp", "import_a2a", "mcp_servers")},
     **dict.fromkeys(["runs_begin_handover", "runs_complete_handover"], "developer"),
+    **dict.fromkeys(["agent_read", "agent_iterations"], READERS),
+    **{f"agent_{verb}": "developer" for verb in ("start", "pause", "trigger")},
     "plugins_list": "developer",
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),

@@ -5,29 +5,19 @@ import shutil
 import site
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support.client import Api, http
-from tests.support.processes import COMMAND, ROOT, environment, running
+from tests.support.alerting import alertmanager
+from tests.support.client import http
+from tests.support.demo import demo
+from tests.support.processes import ROOT
 from tests.support.programs import need
 from tests.support.waiting import eventually
 from tests.support.wire import Use
 
 pytestmark = pytest.mark.embedded
-
-
-@contextmanager
-def demo(folder, *options, command=COMMAND):
-    log = folder / "demo.log"
-    log.write_text("")
-    with running([command, "demo", "--port", "0", *options], environment(folder), log, cwd=folder) as process:
-        eventually(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)
-        guide = log.read_text()
-        api = Api(re.search(r"running at (\S+),", guide)[1], "demo", re.search(r"API key +(\S+)", guide)[1])
-        yield api, guide, lambda: http.get(re.search(r"The shop +(\S+)", guide)[1]).json()
 
 
 def refund_order_1001(api, guide, refunds):
@@ -82,3 +72,25 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
         refund_order_1001(api, guide, refunds)
         for path in ("/sign-in", "/static/frontend/system.css", "/static/django_htmx/htmx-2.min.js", "/api/docs"):
             assert http.get(api.url + path).status_code == 200
+
+
+def test_an_alert_from_a_real_alertmanager_is_explained_mended_and_seen_to_recover(tmp_path):
+    with demo(tmp_path) as (api, guide, _):
+        health = re.search(r"The shop +(\S+)/refunds", guide)[1] + "/health"
+        document = api.get("capsules/on-call")["document"]
+        api.post("capsules", document | {"ooda": document["ooda"] | {"mode": "manual"}})
+        hook = api.post("triggers", {"name": "alerts", "capsule": "on-call", "webhook": {"sender": "alertmanager"}})
+        api.post("capsules/on-call/tools/break_the_shop/runs?wait=60")
+        with alertmanager(hook, tmp_path) as (fire, _):
+            fire({"labels": {"alertname": "ShopDown"}})
+            (approval,) = eventually(lambda: api.list("approvals"))
+            assert ("no database connection left" in approval["explanation"], http.get(health).status_code) == (
+                True,
+                503,
+            )
+            api.decide(approval)
+            (firing,) = api.list("triggers/alerts/firings", outcome="started")
+            report = api.until({"id": firing["run"]}, "completed")["output"]
+        assert (report["assessment"]["resolved"], http.get(health).status_code) == (True, 200)
+        assert [(one["action"], one["status"]) for one in report["actions"]] == [("restart_shop", "completed")]
+        assert ("ShopDown" in report["findings"][0], len(api.list("approvals"))) == (True, 1)

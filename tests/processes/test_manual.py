@@ -60,3 +60,11 @@ def test_the_manuals_conversation_features_make_one_capsule(api):
 def test_the_manuals_plugin_passes_the_manuals_test():
     plugin, *_, test = blocks("docs/plugins.md", "python")
     subprocess.run([sys.executable, "-c", plugin + test], check=True)
+
+
+def test_the_manuals_ooda_capsule_and_plugin_are_accepted(api):
+    assert api.post("capsules", content=blocks("docs/ooda.md", "yaml")[0])["version"] == 1
+    api.post("stops", {})
+    assert api.post("runs", content=blocks("docs/on-call.md", "json")[0])["priority"] == 50
+    exec(blocks("docs/ooda.md", "python")[0], names := {})
+    assert 0 < names["disk"](".").data["used"] < 1

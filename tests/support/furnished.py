@@ -14,4 +14,5 @@ def every_page(api, target):
     """The address of each page, by name. A page whose route has a new kind of part fails here."""
     things = furnish(api, target) | {"slug": api.slug, "capsule": "refunds"}
     parts = {name: re.findall(r":(\w+)>", route) for name, (route, _) in TENANT_PAGES.items() if name not in FILES}
-    return {name: api.url + reverse(name, args=[things[part] for part in ("slug", *parts[name])]) for name in parts}
+    pages = {name: api.url + reverse(name, args=[things[part] for part in ("slug", *parts[name])]) for name in parts}
+    return pages | {"agent": api.url + reverse("agent", args=[api.slug, "ops"])}

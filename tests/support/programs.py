@@ -17,6 +17,7 @@ _HOW = {
     "mcp-server-everything": "npm install -g @modelcontextprotocol/server-everything",
     "mcp-server-filesystem": "npm install -g @modelcontextprotocol/server-filesystem",
     "prometheus-alertmanager": "apt install prometheus-alertmanager",
+    "prometheus": "apt install prometheus",
     "git": "apt install git",
     "curl": "apt install curl",
     "jq": "apt install jq",

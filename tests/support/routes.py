@@ -58,6 +58,7 @@ BODIES = {
     "runs_begin_handover": {},
     "runs_complete_handover": lambda things: {"jwe": sealed({"token": "t"}, things["jwk"])},
     "triggers_store": {"name": "t", "capsule": "refunds", "webhook": {}},
+    **{f"agent_{verb}": {} for verb in ("start", "pause", "trigger")},
     "triggers_pause": {},
     "triggers_resume": {},
     "secrets_store": {"name": "s", "value": "v", "hosts": ["shop.example"]},
@@ -144,7 +145,10 @@ def furnish(api, target):
     api.post("policy", {"rules": [{"tool": "unused", "effect": "deny"}]})
     ended = api.post(f"runs/{api.start()['id']}/cancel")
     suite = api.post("capsules/refunds/suites", {"name": "spare", "cases": [{"name": "a", "input": "Hi"}]})
+    api.post("capsules", {"name": "ops", "ooda": {"observers": [{"name": "shop", "kind": "http", "url": target.url}]}})
+    api.post("capsules/ops/agent/trigger?wait=60")
     return _wait_for_credentials(api, target) | {
+        **{route.name: {"name": "ops"} for route in TENANT_ROUTES if route.name.startswith("agent_")},
         "mcp": f"{target.url}/mcp",
         "card": target.url,
         "ended": ended["id"],

@@ -7,11 +7,10 @@ from urllib.parse import urlencode
 import pytest
 from standardwebhooks import Webhook
 
+from tests.support.alerting import alertmanager
 from tests.support.client import at_once, http
 from tests.support.evidence import database_holds
-from tests.support.processes import running
-from tests.support.programs import need
-from tests.support.waiting import eventually, free_port, listening
+from tests.support.waiting import eventually
 
 STRIPES = "whsec_0123456789abcdef"
 
@@ -136,20 +135,11 @@ def test_a_trigger_is_for_those_who_may_publish_and_run_its_capsule(api):
 
 @pytest.mark.once
 def test_a_real_alertmanager_starts_one_run_for_an_alert_that_lasts(api, tmp_path):
-    made, port = hook(api, "alertmanager"), free_port()
-    receiver = {"url": made["url"], "http_config": {"authorization": {"credentials": made["secret"]}}}
-    route = {"receiver": "us", "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1s"}
-    (tmp_path / "am.yml").write_text(
-        json.dumps({"route": route, "receivers": [{"name": "us", "webhook_configs": [receiver]}]})
-    )
-    flags = [f"--config.file={tmp_path}/am.yml", f"--storage.path={tmp_path}", f"--web.listen-address=127.0.0.1:{port}"]
     alert = {"labels": {"alertname": "ShopDown"}, "annotations": {"summary": "No answer."}}
-    with running([need("prometheus-alertmanager"), *flags, "--cluster.listen-address="], {}, tmp_path / "log"):
-        eventually(lambda: listening(port))
-        http.post(alerts := f"http://127.0.0.1:{port}/api/v2/alerts", json=[alert]).raise_for_status()
-        sent = 'alertmanager_notifications_total{integration="webhook"} '
-        eventually(lambda: int(http.get(f"http://127.0.0.1:{port}/metrics").text.partition(sent)[2].split()[0]) >= 3)
-        http.post(alerts, json=[alert | {"endsAt": datetime.now(UTC).isoformat()}]).raise_for_status()
+    with alertmanager(hook(api, "alertmanager"), tmp_path) as (fire, sent):
+        fire(alert)
+        eventually(lambda: sent() >= 3)
+        fire(alert | {"endsAt": datetime.now(UTC).isoformat()})
         eventually(lambda: api.list("triggers/t/firings", outcome="filtered"))
     (run,) = map(api.settle, api.list("runs"))
     assert run["output"].startswith("FIRING: 1 from Alertmanager.")

@@ -11,5 +11,6 @@ from agents.engine.events.child import *
 from agents.engine.events.conversation import *
 from agents.engine.events.hook import *
 from agents.engine.events.model import *
+from agents.engine.events.ooda import *
 from agents.engine.events.run import *
 from agents.engine.events.tool import *

@@ -5,7 +5,10 @@ from typing import Any, Literal
 from agents.engine.events.base import Content, Event
 from ledger.envelope import Family
 
-HookStage = Literal["model_request", "model_response", "call", "approval", "result", "error"]
+PhaseStage = Literal[
+    "loop_start", "observations", "orienter", "situation", "strategy", "decision", "before_act", "after_act", "loop_end"
+]
+HookStage = Literal["model_request", "model_response", "call", "approval", "result", "error"] | PhaseStage
 
 
 class HooksStarted(Event):

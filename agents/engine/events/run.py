@@ -12,7 +12,7 @@ from ledger.envelope import Family
 class RunCreated(Event):
     kind = "run.created"
     family = Family.METADATA
-    run_kind: Literal["chat", "direct", "trial", "judge"] = "chat"
+    run_kind: Literal["chat", "direct", "ooda", "trial", "judge"] = "chat"
     capsule: str
     version: int
     fingerprint: str
@@ -26,6 +26,8 @@ class RunCreated(Event):
     lineage: tuple[str, ...] | None = None
     through: tuple[str, ...] | None = None
     allowance: dict[str, str] | None = None
+    # Its number among its agent's iterations. An OODA run with none is an incident.
+    iteration: int | None = None
     undoes: str | None = None
     evaluation: str | None = None
     has_context: bool = False
@@ -98,12 +100,13 @@ class CancelRequested(Event):
 
 class RunEnded(Event):
     family = Family.OUTPUT
+    # Unless the run completed, only an OODA run has one: its report.
+    output: Content[Any] = None
 
 
 class RunCompleted(RunEnded):
     kind = "run.completed"
     finish_reason: str | None = None
-    output: Content[Any] = None
 
 
 class RunCancelled(RunEnded):

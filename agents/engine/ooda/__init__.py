@@ -1,0 +1,1 @@
+"""The loops of OODA runs: an iteration's four phases, and an incident's iterations."""

@@ -1,0 +1,49 @@
+"""How much an agent may do by itself. To policy, an action's autonomy is one more of the capsule's rules."""
+
+from typing import get_args
+
+from agents.engine import arguments
+from agents.engine.policy import Opinion
+from agents.engine.state import State
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.findings import Decision
+from agents.spec.ooda import Action
+from agents.spec.tools import Risk
+from tenants.errors import Fault, Invalid, suggestion, under
+
+
+def opinions(state: State, capsule: CapsuleSpec) -> list[Opinion]:
+    """On the call that is being judged, if that is an iteration's action."""
+    decision = state.iteration.decision if state.iteration and state.iteration.acting else None
+    action = capsule.ooda.action(decision.action) if decision and capsule.ooda else None
+    if not (decision and action and (tool := capsule.tool(action.tool))):
+        return []
+    if why := _why_reviewed(action, decision):
+        return [Opinion("review", why)]
+    return [] if tool.risk == "critical" else [Opinion("allow", f"The autonomy of {action.tool} is auto.")]
+
+
+def settled(decision: Decision, capsule: CapsuleSpec) -> Decision:
+    """With its risk and its need of approval no lower than its action's. Raises if there is no such call."""
+    assert capsule.ooda is not None
+    if decision.action is None:
+        return decision
+    action, tool = capsule.ooda.action(decision.action), capsule.tool(decision.action)
+    if not (action and tool):
+        hint = suggestion(decision.action, [action.tool for action in capsule.ooda.actions])
+        raise Invalid(Fault("/action", f"There is no action '{decision.action[:100]}'.{hint}"))
+    # What comes from the context is added with the call, and the gate checks it then.
+    if not tool.from_context and (faults := arguments.faults(tool, decision.parameters)):
+        raise Invalid(*under("/parameters", faults))
+    risk = max(decision.risk, tool.risk, key=get_args(Risk).index)
+    return decision.model_copy(update={"risk": risk, "needs_approval": bool(_why_reviewed(action, decision))})
+
+
+def _why_reviewed(action: Action, decision: Decision) -> str:
+    if action.autonomy != "auto":
+        return f"The autonomy of {action.tool} is {action.autonomy}."
+    if decision.confidence < action.min_confidence:
+        return (
+            f"The decision's confidence is {decision.confidence:g}, and {action.tool} needs {action.min_confidence:g}."
+        )
+    return "The decision asks for approval." if decision.needs_approval else ""

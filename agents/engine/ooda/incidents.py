@@ -1,0 +1,126 @@
+"""An incident's loop: iterate until there is nothing left to do or to verify, then report."""
+
+from datetime import timedelta
+
+from agents.engine import asking
+from agents.engine import events as e
+from agents.engine.ooda import iterating
+from agents.engine.ooda.progress import Inquiry
+from agents.engine.state import State
+from agents.engine.steps import Context, Record, Step, Wait
+from agents.spec.findings import PRIORITIES, ActionResult, Conclusion, Incident, IncidentReport, Situation
+from agents.spec.inputs import PRIORITY_WORDS
+from agents.spec.ooda import Ooda
+
+MOST_FINDINGS = 50
+_SOONEST, _LATEST = timedelta(seconds=0.25), timedelta(seconds=15)
+
+
+def submitted(state: State) -> Incident:
+    created = state.created
+    assert created is not None
+    description = "\n\n".join(message.content for message in state.input)
+    return Incident(
+        title=created.title or description.strip().partition("\n")[0][:255],
+        description=description,
+        priority=min(PRIORITIES, key=lambda word: abs(PRIORITY_WORDS[word] - created.priority)),
+        source=created.source,
+    )
+
+
+def proceed(state: State, context: Context, cut_short: e.RunEnded | None) -> Step:
+    inquiry, ooda = state.inquiry, context.capsule.ooda
+    assert inquiry is not None
+    assert ooda is not None
+    if ended := list(filter(None, map(context.standing.iteration_ended, inquiry.open))):
+        return Record([*ended])
+    if end := cut_short or (None if inquiry.open else _ending(inquiry, ooda)) or asking.lost_rights(context):
+        # It ends only after its iterations, so that what they had under way is on record.
+        if cancels := [e.IterationCancelled(run=run) for run in inquiry.open if run not in inquiry.cancelled]:
+            return Record([*cancels])
+        whole = _report(end, inquiry, context).model_dump(mode="json") if inquiry.started else None
+        return Wait() if inquiry.open else Record([end.model_copy(update={"output": whole})])
+    if state.started_at is None:
+        return Record([e.RunStarted()])
+    if inquiry.open and not ooda.observers:
+        return Wait()
+    if (due := inquiry.stirred_at + _pause(inquiry, ooda)) > context.now:
+        return Wait(due)
+    if not context.standing.may_iterate():
+        return Wait(context.now + min(max((context.now - due) / 4, _SOONEST), _LATEST))
+    return Record([e.IterationStarted(run=context.new_id("run"))])
+
+
+def _pause(inquiry: Inquiry, ooda: Ooda) -> timedelta:
+    """While an action waits it goes on looking, in case the fault clears; ever more seldom, as that can take days."""
+    if not inquiry.started:
+        return timedelta()
+    patience = (inquiry.stirred_at - inquiry.opened_at) / 10
+    if inquiry.open:
+        return max(timedelta(seconds=ooda.interval_seconds), patience)
+    # With none of its own to wait for, it is another run's action that it waits for.
+    waits = _only_waited(inquiry.ended[inquiry.started[-1]]) and next(reversed(inquiry.ended)) == inquiry.started[-1]
+    return max(timedelta(seconds=ooda.verify_seconds), *([patience, _SOONEST] if waits else [timedelta()]))
+
+
+def _only_waited(ended: e.IterationEnded) -> bool:
+    return bool(ended.report and ended.report.held == "waiting")
+
+
+def _actions(inquiry: Inquiry) -> list[ActionResult]:
+    """Each once, as told by the iteration that took it, if that is one of the incident's."""
+    told = [(one, ended.run) for ended in inquiry.endings for one in ended.actions]
+    return list({one.run: one for one, by in told if by == one.run or one.run not in inquiry.ended}.values())
+
+
+def _ending(inquiry: Inquiry, ooda: Ooda) -> e.RunEnded | None:
+    """While no iteration is open. None if there is more to do."""
+    if not inquiry.started:
+        return None
+    last, actions = inquiry.endings[-1], _actions(inquiry)
+    for action in (action for action in actions if action.status in iterating.FAILURES):
+        return iterating.failure(action)
+    if any(action.status == "waiting" for action in actions):
+        return e.RunFailed(code="action_unknown", detail="Nobody knows whether the action took effect.")
+    if last.status != "completed" or last.report is None:
+        return e.RunFailed(code=last.code or "iteration_cancelled", detail=last.detail or "An iteration was cancelled.")
+    report, done = last.report, any(action.status == "completed" for action in actions)
+    if report.held == "waiting":
+        return None
+    unsettled = report.action or report.held == "cooldown" or (done and report.healthy is False)
+    counted = sum(not _only_waited(ended) for ended in inquiry.endings)
+    if (unsettled or last.rising) and counted < ooda.max_iterations:
+        return None
+    if unsettled:
+        what = f"{report.decision.action} is cooling down" if report.held == "cooldown" else "no recovery was seen"
+        return e.RunFailed(code="unresolved", detail=f"After {counted} iterations, {what}.")
+    if last.undecided and not (done and report.healthy):
+        return e.RunFailed(code="undecided", detail=" ".join(report.errors))
+    return e.RunCompleted()
+
+
+def _report(end: e.RunEnded, inquiry: Inquiry, context: Context) -> IncidentReport:
+    reports = [ended.report for ended in inquiry.endings if ended.report and not ended.quiet]
+    last, actions = inquiry.endings[-1].report if inquiry.endings else None, _actions(inquiry)
+    # What was wrong is told by the iteration that first chose to act, or else by the last.
+    telling = next((report for report in reports if report.decision.action), reports[-1] if reports else None)
+    situation = telling.situation if telling else Situation(priority="low")
+    findings = (
+        text for one in reports for text in one.situation.findings or (a.detail for a in one.situation.anomalies)
+    )
+    advice = [text for report in reports for text in report.situation.recommendations]
+    left = last.decision if last and last.held in ("human_only", "vetoed", "cooldown") else None
+    advice += [f"Have a person consider {left.action}: {left.rationale}"] if left else []
+    resolved = last.healthy if last and isinstance(end, e.RunCompleted) and not left else False
+    done = ", ".join(action.action for action in actions if action.status == "completed")
+    verdict = {True: "All is well now.", False: "It is not resolved.", None: "No observer can tell if it is resolved."}
+    sentences = (situation.summary, done and f"Taken: {done}.", getattr(end, "detail", ""), verdict[resolved])
+    return IncidentReport(
+        summary=" ".join(filter(None, sentences)),
+        findings=tuple(dict.fromkeys(findings))[:MOST_FINDINGS],
+        actions=tuple(actions),
+        assessment=Conclusion(resolved=resolved, **situation.model_dump(include={*Conclusion.model_fields})),
+        recommendations=tuple(dict.fromkeys(advice))[-MOST_FINDINGS:],
+        iterations=len(inquiry.started),
+        duration_ms=(context.now - inquiry.opened_at) // timedelta(milliseconds=1),
+    )

@@ -1,0 +1,60 @@
+"""One iteration: observe, orient, decide, act, with plugins' hooks between them."""
+
+from functools import partial
+
+from agents.engine import events as e
+from agents.engine import hooks
+from agents.engine.ooda import acting, deciding, observing, orienting
+from agents.engine.ooda.scope import Scope
+from agents.engine.state import State
+from agents.engine.steps import Context, Record, Step
+from agents.spec.findings import INCIDENT, ActionResult, IterationReport
+from tenants import jsontext
+
+FAILURES = ("failed", "denied", "refused")
+
+
+def proceed(state: State, context: Context) -> Step:
+    """While no call is open."""
+    scope, hook = Scope(state, context), partial(hooks.on_phase, state=state, context=context)
+    it = scope.it
+    if state.started_at is None:
+        return Record([e.RunStarted()])
+    if it.chosen is None:
+        return hook("loop_start") or Record(observing.begin(scope))
+    if it.observed is None:
+        return Record([observing.finish(scope)])
+    if it.situation is None:
+        return hook("observations") or orienting.proceed(scope)
+    if it.decision is None:
+        return hook("situation") or deciding.proceed(it.situation, scope)
+    return hook("decision") or acting.proceed(it.decision, scope) or hook("loop_end") or Record([_end(scope)])
+
+
+def report(scope: Scope) -> IterationReport | None:
+    it = scope.it
+    if not (it.observed and it.situation and it.decision):
+        return None
+    faulty = any(anomaly.source != INCIDENT for anomaly in it.situation.anomalies)
+    blind = it.observed.errors or all(observation.source == INCIDENT for observation in it.observations)
+    return IterationReport(
+        situation=it.situation,
+        decision=it.decision,
+        held=it.held.code if it.held else None,
+        action=it.result,
+        errors=tuple(it.errors),
+        healthy=False if faulty else None if blind else True,
+    )
+
+
+def failure(result: ActionResult) -> e.RunFailed:
+    became = "failed" if result.status == "failed" else f"was {result.status}"
+    said = "" if result.output is None else jsontext.as_text(result.output)[:2000]
+    return e.RunFailed(code=f"action_{result.status}", detail=f"The action {result.action} {became}. {said}".strip())
+
+
+def _end(scope: Scope) -> e.RunEnded:
+    result, whole = scope.it.result, report(scope)
+    assert whole is not None
+    end = failure(result) if result and result.status in FAILURES else e.RunCompleted()
+    return end.model_copy(update={"output": whole.model_dump(mode="json")})

@@ -1,0 +1,89 @@
+"""What the phases of one iteration work from, and what their conditions and templates can read."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agents.engine import events as e
+from agents.engine import templates
+from agents.engine.conditions import ConditionError, compile_expression
+from agents.engine.ooda.progress import Iteration
+from agents.engine.situations import situation as run_situation
+from agents.engine.state import State
+from agents.engine.steps import Context
+from agents.spec.findings import SEVERITIES, Situation
+from agents.spec.ooda import Ooda, Part
+from tenants import jsontext
+from tenants.errors import Invalid
+
+NAMES = ("observed", "observations", "incident", "situation", "context", "metadata", "time")
+VARIABLES = frozenset(NAMES)
+LONGEST_TEXT = 4000
+
+
+@dataclass(frozen=True)
+class Scope:
+    state: State
+    context: Context
+
+    @property
+    def it(self) -> Iteration:
+        assert self.state.iteration is not None
+        return self.state.iteration
+
+    @property
+    def ooda(self) -> Ooda:
+        assert self.context.capsule.ooda is not None, "only an OODA capsule has iterations"
+        return self.context.capsule.ooda
+
+    def variables(self, situation: Situation) -> dict[str, Any]:
+        """The time is the iteration's start, so that a rule gives one answer all through it."""
+        run = replace(run_situation(self.state, self.context), now=self.it.at).variables(self.context.capsule, None)
+        mildest_first = sorted(self.it.observations, key=lambda one: SEVERITIES.index(one.severity))
+        incident = self.it.carried.incident
+        return {name: run[name] for name in ("context", "metadata", "time")} | {
+            "observed": {one.source: one.model_dump(mode="json") for one in mildest_first},
+            "observations": [one.model_dump(mode="json") for one in self.it.observations],
+            "incident": incident.model_dump(mode="json") if incident else None,
+            "situation": situation.model_dump(mode="json"),
+        }
+
+    def applies(self, part: Part, situation: Situation) -> bool:
+        if part.when is not None:
+            return holds(part.when, self.variables(situation))
+        return bool(situation.anomalies) or part.kind not in ("model", "memory")
+
+    def earlier_answer(self, phase: e.Phase, part: int, situation: Situation) -> e.Answer | None:
+        """One stands while the anomalies do, and no action has ended. While one waits, it does not age."""
+        carried, asked = self.it.carried, (phase, part, signs_of(situation))
+        waits = any(awaited.status == "waiting" for awaited in carried.awaited)
+        for answer in (a for a in carried.answers if (a.phase, a.part, a.signs) == asked and not carried.news):
+            if waits or (self.it.at - answer.at).total_seconds() < self.ooda.reconsider_seconds:
+                return answer
+        return None
+
+
+def signs_of(situation: Situation) -> tuple[str, ...]:
+    return tuple(sorted({f"{anomaly.source} {anomaly.severity}" for anomaly in situation.anomalies}))
+
+
+def holds(source: str, variables: dict[str, Any], known: frozenset[str] = VARIABLES) -> bool:
+    return compile_expression(source, known).holds(variables)
+
+
+def value_of(source: str, variables: dict[str, Any], known: frozenset[str] = VARIABLES) -> Any:
+    value = compile_expression(source, known).evaluate(variables)
+    try:
+        return jsontext.loads(jsontext.dumps(value))
+    except (Invalid, TypeError, ValueError):
+        raise ConditionError("its value is not one that JSON can hold") from None
+
+
+def filled(source: str, variables: dict[str, Any]) -> str:
+    try:
+        return templates.render(source, variables, NAMES)[:LONGEST_TEXT] if templates.is_template(source) else source
+    except templates.TemplateError as error:
+        raise ConditionError(str(error)) from None
+
+
+def unevaluable(part: Part, what: str, error: ConditionError) -> str:
+    return f"{part.label}: {what} cannot be evaluated: {error}."

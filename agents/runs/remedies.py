@@ -1,0 +1,63 @@
+"""The calls of an OODA capsule's actions, across all its runs: one at a time for each, with a pause between."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from agents.engine import events as e
+from agents.engine.calls import Call, CallState
+from agents.engine.ooda import acting
+from agents.engine.state import State
+from agents.models import Remedy, Run
+from agents.runs import logs
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.findings import ActionStatus
+from agents.spec.ooda import Action
+from ledger.envelope import timestamp
+from tenants import jsontext
+
+OPEN = (CallState.PENDING, CallState.RUNNING, CallState.UNKNOWN)
+
+
+def index(run: Run, capsule: CapsuleSpec, entries: list[e.Recorded]) -> None:
+    for event in (entry.event for entry in entries):
+        if isinstance(event, e.ToolRequested) and capsule.ooda and capsule.ooda.action(event.tool):
+            Remedy.objects.create(call_id=event.call, capsule_id=run.capsule_id)
+        if isinstance(event, e.WithdrawalRequested):
+            Remedy.objects.filter(call__run=event.run).update(unwanted_by=run)
+
+
+def of_capsule(capsule_id: str) -> QuerySet[Remedy]:
+    return Remedy.objects.filter(capsule=capsule_id).select_related("call__run")
+
+
+def status_of(run_id: str) -> ActionStatus:
+    state = logs.fold(run_id, State())
+    return acting.status_of(_call(state), withdrawn=bool(state.iteration and state.iteration.withdrawn))
+
+
+def obstacle(run: Run, action: Action, parameters: dict[str, Any], now: datetime) -> e.ActionHeld | None:
+    """With no cool-down too, what ended after `run` began is something that its observations may not show."""
+    cooldown = timedelta(seconds=action.cooldown_seconds)
+    recent = Q(call__state__in=OPEN) | Q(call__run__changed_at__gt=min(now - cooldown, run.created_at))
+    found = of_capsule(run.capsule_id).filter(recent, call__tool=action.tool)
+    for row in sorted((remedy.call for remedy in found), key=lambda call: (call.state in OPEN, call.id), reverse=True):
+        other, theirs = row.run, _call(logs.fold(row.run_id, State()))
+        asked = {name: value for name, value in (theirs.request.arguments or {}).items() if name in parameters}
+        if not (other.erased_at or jsontext.same(action.target(theirs.arguments), action.target(parameters))):
+            continue
+        about: dict[str, Any] = {"tool": action.tool, "run": other.id}
+        if row.state not in OPEN:
+            until = timestamp(max(other.changed_at + cooldown, now))[:19].replace("T", " ")
+            return e.ActionHeld(**about, code="cooldown", reason=f"It is cooling down until {until} UTC.")
+        own = other.iteration is not None and other.parent_id == run.parent_id
+        same = jsontext.same(asked, parameters)
+        return e.ActionHeld(**about, code="waiting", same=same, own=own, reason="An earlier call of it has not ended.")
+    return None
+
+
+def _call(state: State) -> Call:
+    """An action is its run's last call, and alone in its turn."""
+    (call,) = state.batch
+    return call

@@ -1,0 +1,1 @@
+"""An OODA capsule's agent: starting, pausing and triggering it, keeping its time, and showing what it does."""

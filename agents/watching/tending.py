@@ -1,0 +1,88 @@
+"""The scheduler's part: agents' next iterations, and withdrawals. Any number of schedulers can do it at once."""
+
+import logging
+from datetime import datetime, timedelta
+
+from django.db import InterfaceError, OperationalError, transaction
+
+from agents.engine import events as e
+from agents.engine.ooda import acting, carrying
+from agents.models import Agent, Remedy
+from agents.runs import iterations
+from agents.runs.journal import appending
+from agents.watching import steering
+from ledger.writing import recording
+from tenants import principals
+from tenants.database import database_now
+from tenants.errors import Problem
+from tenants.roles import Permission
+from tenants.scope import across_tenants, tenant_scope
+
+log = logging.getLogger(__name__)
+
+BATCH = 50
+WHILE_BUSY = timedelta(seconds=1)
+
+
+def iterate_due() -> bool:
+    with across_tenants():
+        due = Agent.objects.filter(due_at__lte=database_now(), tenant__suspended_at=None)
+        found = list(due.order_by("due_at").values_list("tenant", "capsule")[:BATCH])
+    for tenant, capsule in found:
+        with tenant_scope(tenant), recording():
+            agent = iterations.lock_agent(capsule)
+            # Another scheduler may have had the lock first.
+            if agent.due_at and agent.due_at <= (now := database_now()):
+                _come_round_or_pause(agent, now)
+    return len(found) == BATCH
+
+
+def withdraw_unwanted() -> bool:
+    """An iteration cannot write to another's log itself, since runs are locked one tree at a time."""
+    with across_tenants():
+        unwanted = Remedy.objects.exclude(unwanted_by=None)
+        found = list(unwanted.values_list("tenant", "call", "call__run", "unwanted_by")[:BATCH])
+    for tenant, call, run, asker in found:
+        with tenant_scope(tenant):
+            with appending(run) as journal:
+                it = journal.state.iteration
+                if it and not it.withdrawn and acting.may_be_withdrawn(journal.call(call)):
+                    journal.add(e.Withdrawn(run=asker))
+            Remedy.objects.filter(call=call).update(unwanted_by=None)
+    return len(found) == BATCH
+
+
+def _come_round_or_pause(agent: Agent, now: datetime) -> None:
+    """Left due, one that cannot go on would be first in line for ever."""
+    try:
+        with transaction.atomic():
+            return _come_round(agent, now)
+    except (OperationalError, InterfaceError):
+        raise
+    except Problem as problem:
+        why = problem.detail
+    except Exception:
+        log.exception("agent.failed agent=%s", agent.id)
+        why = "Something went wrong on the server. Its log has the cause."
+    steering.set_paused(iterations.lock_agent(agent.capsule_id), why, by=principals.system(agent.tenant))
+
+
+def _come_round(agent: Agent, now: datetime) -> None:
+    by = principals.for_new_runs(agent.tenant, agent.started_by, agent.started_via, "started this agent")
+    _, version, ooda = steering.opened(agent.capsule.name, by, Permission.START_RUNS)
+    interval = timedelta(seconds=ooda.interval_seconds)
+    if iterations.under_way(agent):
+        agent.due_at = now + min(WHILE_BUSY, interval)
+    elif (ooda.mode, agent.status) == ("continuous", "running") or (ooda.mode == "event-driven" and _unsettled(agent)):
+        steering.iterate(agent, version, ooda, {}, "loop", by)
+    else:
+        # A later version may be continuous.
+        agent.due_at = now + interval if agent.status == "running" else None
+    agent.save(update_fields=["due_at"])
+
+
+def _unsettled(agent: Agent) -> bool:
+    if agent.newest_own is None or agent.newest_own.erased_at:
+        return False
+    scope = iterations.scope_of(agent.newest_own)
+    return bool((scope.it.situation and scope.it.situation.anomalies) or carrying.after(scope).awaited)

@@ -1,0 +1,169 @@
+import pytest
+
+from tests.support.client import at_once
+from tests.support.evidence import database_holds
+from tests.support.waiting import eventually
+from tests.support.watching import DOWN, rules
+
+AUTO = {"autonomy": "auto"}
+
+
+def test_an_incident_is_investigated_mended_verified_and_reported(watch, api, receiver, target):
+    api.post("channels", {"name": "callbacks", "kind": "callback", "events": "run.*", "include": ["output"]})
+    finding = {
+        "when": DOWN,
+        "finding": "Down during: {{ incident.title }}.",
+        "impact": "No sales.",
+        "recommendation": "Fix the leak.",
+    }
+    watch.publish(
+        observers=[watch.check(critical_after=2)],
+        orienters=[rules(finding)],
+        rule={"computed": {"service": "context.it"}},
+    )
+    watch.down, caller = True, api.member("caller")
+    run = watch.report(by=caller, priority="high", source="pager", context={"it": "web"}, callback_url=receiver.url)
+    assert (run["kind"], run["status"], run["priority"], run["output"]) == ("ooda", "waiting_children", 50, None)
+    api.decide(api.approval(run))
+    run = eventually(lambda: (now := caller.settle(run))["finished_at"] and now)
+    report = run["output"]
+    assert (run["status"], report["summary"]) == (
+        "completed",
+        "Down during: Checkout fails. Taken: restart. All is well now.",
+    )
+    assert (report["iterations"], report["recommendations"], report["duration_ms"] > 0) == (3, ["Fix the leak."], True)
+    assert "Down during: Checkout fails." in report["findings"]
+    assert [(one["action"], one["parameters"], one["status"]) for one in report["actions"]] == [
+        ("restart", {"service": "web"}, "completed")
+    ]
+    assert report["assessment"] == {
+        "resolved": True,
+        "priority": "critical",
+        "confidence": 1,
+        "contributing_factor": "",
+        "impact": "No sales.",
+    }
+    seen = api.events(watch.iterations[0], "ooda.observed")[0]["data"]["observations"][0]
+    assert (seen["source"], seen["type"], seen["severity"], seen["data"]["source"]) == (
+        "incident",
+        "alert",
+        "error",
+        "pager",
+    )
+    assert eventually(
+        lambda: [r.json["data"]["output"] for r in receiver.received if r.json["type"] == "run.completed"]
+    ) == [report]
+    assert {one["started_by"] for one in watch.iterations} == {run["started_by"]}
+    assert all(
+        api.post(f"runs/{one['id']}/replay", {"context": {"it": "web"}})["result"] == "same"
+        for one in (run, *watch.iterations)
+    )
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("how", "code", "status"),
+    [
+        ("fails", "action_failed", "failed"),
+        ("is refused", "action_refused", "refused"),
+        ("is denied", "action_denied", "denied"),
+        ("does not help", "unresolved", "completed"),
+    ],
+)
+def test_an_incident_whose_action_does_not_work_does_not_succeed(watch, api, target, how, code, status):
+    watch.publish(action={} if how == "is refused" else AUTO, max_iterations=3)
+    api.post("policy", {"rules": [{"tool": "restart", "effect": "deny"}] * (how == "is denied")})
+    watch.down, watch.stays_down, watch.restarts_with = True, True, 409 if how == "fails" else 200
+    run = watch.report()
+    if how == "is refused":
+        api.decide(api.approval(run), "deny")
+    run = watch.ended(run)
+    assert (run["status"], run["error"]["code"], run["output"]["assessment"]["resolved"]) == ("failed", code, False)
+    assert ([one["status"] for one in run["output"]["actions"]], len(target.effects)) == (
+        [status],
+        how in ("fails", "does not help"),
+    )
+    watch.assert_all_replays()
+
+
+def test_an_incident_that_clears_by_itself_withdraws_its_request(watch, api, target):
+    watch.publish(interval_seconds=1)
+    watch.down = True
+    run = watch.report()
+    eventually(lambda: len(watch.iterations) >= 3)
+    watch.down = False
+    report = watch.ended(run)["output"]
+    assert (report["assessment"]["resolved"], [one["status"] for one in report["actions"]]) == (True, ["withdrawn"])
+    assert ([one["status"] for one in api.list("approvals")], target.effects) == (["cancelled"], [])
+    watch.assert_all_replays()
+
+
+@pytest.mark.parametrize("decision", ["approve", "deny"])
+def test_incidents_and_the_loop_share_one_request_for_one_fault(watch, api, target, decision):
+    watch.publish(verify_seconds=0.2, max_iterations=100)
+    watch.down = watch.stays_down = True
+    watch.look()
+    runs = at_once(*[lambda: watch.report(wait=0)] * 3)
+    eventually(lambda: all(api.events(run, "incident.iteration_ended") for run in runs))
+    (approval,) = api.list("approvals")
+    assert {api.get(f"runs/{run['id']}")["finished_at"] for run in runs} == {None}
+    api.decide(approval, decision)
+    watch.ended({"id": approval["run"]})
+    seen = watch.agent["iterations"]
+    eventually(lambda: watch.agent["iterations"] > seen or decision == "deny")
+    watch.down = decision == "deny"
+    ended = {(run["status"], *(one["status"] for one in run["output"]["actions"])) for run in map(watch.ended, runs)}
+    assert ended == {("completed", "completed") if decision == "approve" else ("failed", "refused")}
+    assert (len(api.list("approvals")), len(target.effects)) == (1, decision == "approve")
+
+
+@pytest.mark.once
+def test_with_no_observer_it_acts_once_and_claims_no_recovery(watch, target):
+    watch.publish(observers=[], rule={"when": "incident.description.contains('errors')"}, action=AUTO)
+    run = watch.report()
+    assert (run["status"], run["output"]["assessment"]["resolved"], len(target.effects)) == ("completed", None, 1)
+
+
+@pytest.mark.once
+def test_what_only_a_person_may_do_is_recommended_and_a_failed_investigation_fails(watch):
+    watch.publish(action={"autonomy": "human-only"}, rule={"rationale": "It is down."})
+    watch.down = True
+    report = watch.report()["output"]
+    assert (report["recommendations"], report["assessment"]["resolved"]) == (
+        ["Have a person consider restart: It is down."],
+        False,
+    )
+    watch.publish(strategies=[{"kind": "model"}])
+    error = watch.report()["error"]
+    assert (error["code"], "None of the capsule's models can serve" in error["detail"]) == ("undecided", True)
+
+
+def test_a_cancelled_incident_takes_its_request_with_it_and_is_erased_whole(watch, api):
+    guardrails = [{"at": "input", "pattern": "CARD-[0-9]+", "action": "redact"}]
+    watch.publish(capsule={"guardrails": guardrails}, orienters=[{"kind": "memory"}])
+    watch.down = True
+    run = watch.report(title="TITLE-MARKER", description="INCIDENT-MARKER CARD-123")
+    assert (database_holds("INCIDENT-MARKER"), database_holds("CARD-123")) == (True, False)
+    api.post(f"runs/{run['id']}/cancel")
+    assert (watch.ended(run)["status"], api.list("approvals")[0]["status"]) == ("cancelled", "cancelled")
+    watch.down = False
+    watch.look()
+    api.post("erasures", {"run": run["id"], "reason": "Asked."})
+    assert (watch.look()["status"], watch.report()["status"]) == ("completed", "completed")
+    assert (database_holds("INCIDENT-MARKER"), database_holds("TITLE-MARKER")) == (False, False)
+
+
+@pytest.mark.once
+def test_what_does_not_fit_the_kind_of_capsule_is_refused(watch, api, target):
+    watch.publish()
+    api.deploy(target, {"text": "Hi"})
+    for fields, pointer in [
+        ({"title": None, "description": " "}, "/description"),
+        ({"priority": "urgent"}, "/priority"),
+        ({"capsule": "refunds"}, "/input"),
+        ({"capsule": "refunds", "input": "Hi"}, "/description"),
+    ]:
+        assert [fault["pointer"] for fault in watch.report(expect=400, **fields)["errors"]] == [pointer]
+    assert api.post("capsules/refunds/agent/start", expect=409)["code"] == "not_ooda"
+    delegating = {"name": "boss", "tools": [{"name": "ask", "kind": "agent", "capsule": "ops"}]}
+    assert "OODA" in api.post("capsules", delegating, expect=400)["detail"]

@@ -1,0 +1,120 @@
+import pytest
+
+from tests.support.client import at_once, http
+from tests.support.waiting import eventually
+
+
+def steer(api, verb, **options):
+    return api.post(f"capsules/ops/agent/{verb}", **options)
+
+
+def test_concurrent_triggers_share_one_iteration(watch, api, target):
+    watch.publish()
+    release = target.will_hold()
+    answers = at_once(*[lambda: api.send("POST", "capsules/ops/agent/trigger", {})] * 6)
+    (run,) = {answer.json()["id"] for answer in answers}
+    assert sorted(answer.status_code for answer in answers) == [*[200] * 5, 201]
+    incident = watch.report(wait=0)
+    target.wait_for(1)
+    assert [watch.agent[name] for name in ("current", "phase", "iterations", "latest")] == [run, "observe", 1, None]
+    release.set()
+    watch.ended(incident)
+    first, second = watch.iterations
+    assert (first["finished_at"] <= second["created_at"], watch.agent["phase"]) == (True, None)
+
+
+def test_a_continuous_agent_runs_from_start_to_pause_and_quietly(watch, api, receiver):
+    api.post("channels", {"name": "all", "kind": "webhook", "url": receiver.url, "events": "run.*"})
+    assert watch.document()["ooda"].keys().isdisjoint({"mode", "interval_seconds"})
+    watch.publish(mode="continuous")
+    assert [watch.agent[name] for name in ("status", "interval_seconds", "iterations")] == ["idle", 60, 0]
+    watch.publish(mode="continuous", interval_seconds=1)
+    assert steer(api, "start")["status"] == "running"
+    eventually(lambda: watch.agent["iterations"] >= 3)
+    paused = steer(api, "pause")
+    assert (paused["status"], paused["next_at"]) == ("paused", None)
+    assert [api.list(path) for path in ("runs", "calls", "summaries", "deliveries")] == [[]] * 4
+    assert len(api.list("capsules/ops/agent/iterations", quiet=True)) == len(api.list("runs", kind="ooda")) >= 3
+    kinds = [entry["kind"] for entry in api.list("ledger/entries") if entry["kind"].startswith("agent.")]
+    assert sorted(kinds) == ["agent.paused", "agent.started"]
+
+
+@pytest.mark.once
+def test_a_quiet_iteration_stores_little(watch, api):
+    watch.publish()
+    run = [watch.look() for _ in range(3)][-1]
+    assert (len(api.events(run)), run["usage"]["stored_bytes"] < 1800) == (12, True), run["usage"]
+
+
+@pytest.mark.once
+def test_an_event_driven_agent_follows_a_fault_up_and_then_rests(watch, api):
+    watch.publish(mode="event-driven", interval_seconds=1)
+    watch.down = True
+    asking = watch.look()
+    eventually(lambda: watch.agent["iterations"] >= 2)
+    watch.down = False
+    assert watch.ended(asking)["output"]["action"]["status"] == "withdrawn"
+    eventually(lambda: watch.agent["next_at"] is None)
+    assert watch.agent["latest"]["situation"]["anomalies"] == []
+
+
+@pytest.mark.once
+def test_a_manual_agent_does_nothing_by_itself(watch, api):
+    from agents.models import Agent
+    from tenants.scope import across_tenants
+
+    def due():
+        with across_tenants():
+            return Agent.objects.get(tenant__slug=api.slug).due_at
+
+    watch.publish(interval_seconds=1)
+    watch.down = True
+    steer(api, "start")
+    started = due()
+    eventually(lambda: due() > started)
+    assert watch.agent["iterations"] == 0
+
+
+def test_an_agent_pauses_when_its_starter_may_no_longer_run_it(watch, api):
+    watch.publish(mode="continuous", interval_seconds=1)
+    developer = api.member("developer")
+    steer(developer, "start")
+    api.ask("DELETE", f"members/{developer.id}")
+    assert "has left" in eventually(lambda: watch.agent["problem"])
+    assert (watch.agent["status"], steer(api, "start")["problem"]) == ("paused", None)
+
+
+@pytest.mark.once
+def test_a_schedule_iterates_a_webhook_submits_an_incident_and_pause_holds_both(watch, api):
+    watch.publish()
+    watch.down = True
+    api.post("triggers", {"name": "tick", "capsule": "ops", "schedule": {"every_seconds": 1}})
+    eventually(lambda: watch.agent["iterations"] >= 2)
+    api.ask("DELETE", "triggers/tick")
+    assert ({run["source"] for run in watch.iterations}, len(api.list("approvals"))) == ({"trigger:tick"}, 1)
+    watch.down = False
+    hook = api.post(
+        "triggers", {"name": "in", "capsule": "ops", "webhook": {}, "input": "{{ body.what }}", "priority": "critical"}
+    )
+
+    def deliver():
+        return http.post(
+            hook["url"], json={"what": "Slow."}, headers={"Authorization": f"Bearer {hook['secret']}"}
+        ).json()
+
+    steer(api, "pause")
+    assert "is paused" in deliver()["detail"]
+    steer(api, "start")
+    report = watch.ended({"id": deliver()["run"]})["output"]
+    assert (report["findings"], report["assessment"]["priority"]) == (["Slow."], "critical")
+
+
+@pytest.mark.once
+def test_content_is_for_those_who_may_read_runs(watch, api):
+    watch.publish()
+    watch.look()
+    assert watch.agent["capabilities"]["actions"][0]["autonomy"] == "approval-required"
+    seen = api.member("viewer").get("capsules/ops/agent")
+    assert (seen["iterations"], seen["latest"], seen["capabilities"]) == (1, None, None)
+    api.limited_to("someone").get("capsules/ops/agent", expect=403)
+    steer(api.limited_to("someone"), "trigger", expect=403)

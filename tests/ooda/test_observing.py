@@ -1,0 +1,152 @@
+import pytest
+
+from tests.support.client import http
+from tests.support.processes import running
+from tests.support.programs import need
+from tests.support.target import Answer
+from tests.support.waiting import eventually, free_port, listening
+from tests.support.watching import DOWN, rules
+
+pytestmark = pytest.mark.once
+
+
+def test_a_check_counts_its_failures_in_a_row(watch):
+    watch.publish(observers=[watch.check(critical_after=3)], strategies=[])
+    found = []
+    for watch.down in (False, True, True, True, False, True):
+        shop = watch.seen()["shop"]
+        found.append((shop["severity"], shop["data"]["consecutive_failures"]))
+    assert found == [("info", 0), ("warning", 1), ("warning", 2), ("critical", 3), ("info", 0), ("warning", 1)]
+    assert (shop["type"], shop["data"]["status"], shop["data"]["body"], bool(shop["time"])) == (
+        "state",
+        503,
+        {"ok": False},
+        True,
+    )
+    assert len(watch.target.received) == 6
+    watch.assert_all_replays()
+
+
+def test_no_answer_and_an_unhealthy_body_are_failures_too(watch, target):
+    watch.answers = {"/gone": Answer(hang_up=True), "/page": Answer(b"<h1>Back soon</h1>")}
+    checks = [
+        watch.check(name="gone", url=f"{target.url}/gone"),
+        watch.check(name="page", url=f"{target.url}/page", healthy="data.body.ok"),
+        watch.check(name="fine", healthy="data.body.ok"),
+    ]
+    watch.publish(observers=checks, strategies=[])
+    assert {name: one["summary"] for name, one in watch.seen().items()} == {
+        "gone": "gone did not answer.",
+        "page": "page answered 200, which is not healthy.",
+        "fine": "fine answered 200.",
+    }
+    assert watch.agent["latest"]["situation"]["correlations"] == ["These are unwell at the same time: gone, page."]
+
+
+def test_a_failing_observer_is_recorded_and_skipped(watch, api, target):
+    watch.down, watch.answers = True, {"/logs": Answer(status=404)}
+    observers = [
+        {"name": "logs", "kind": "tool", "tool": "logs"},
+        {"name": "metric", "kind": "prometheus", "url": target.url, "query": "up"},
+        watch.check(name="denied"),
+        watch.check(),
+    ]
+    api.post("policy", {"rules": [{"tool": "observe.denied", "effect": "deny"}]})
+    strategy = rules(
+        {"when": "observed.logs.severity == 'error'", "action": "restart"}, {"when": DOWN, "action": "restart"}
+    )
+    watch.publish(observers=observers, strategies=[strategy], action={"autonomy": "auto"})
+    run = watch.look()
+    assert (run["status"], len(target.effects)) == ("completed", 1)
+    expected = ['logs: {"status":404', "metric: The answer is", "denied: Denied by policy", "rules: rule 1 cannot be"]
+    assert [error[: len(start)] for error, start in zip(run["output"]["errors"], expected, strict=True)] == expected
+    watch.assert_all_replays()
+
+
+def test_an_observer_waits_for_its_interval_and_its_observation_stands(watch, target):
+    slow = {"name": "logs", "kind": "tool", "tool": "logs", "type": "log", "interval_seconds": 3600}
+    slow["severity"] = {"warning": "size(data.lines) > 0", "critical": "size(data.lines) > 5"}
+    watch.publish(observers=[watch.check(), slow], action={"autonomy": "auto"})
+    first, second = watch.seen()["logs"], watch.seen()["logs"]
+    assert (first == second, first["severity"], first["type"]) == (True, "warning", "log")
+    watch.down = True
+    watch.look()
+    assert [request.path for request in target.received].count("/logs") == 1
+    assert watch.seen()["logs"]["time"] > first["time"], "after an action it looks afresh"
+
+
+def test_observers_take_turns_within_the_cost_of_an_iteration(watch, api, target):
+    checks = [
+        watch.check(name=name, url=f"{target.url}/{name}", cost=cost)
+        for name, cost in zip("abc", (2, 2, 0), strict=True)
+    ]
+    watch.publish(observers=checks, strategies=[], max_observation_cost=3)
+    runs = [watch.look() for _ in range(3)]
+    assert "".join(request.path[1] for request in target.received) == "acbcac"
+    assert api.events(runs[0], "ooda.observers_chosen")[0]["data"]["total_cost"] == 2
+    assert [one["source"] for one in watch.agent["latest"]["observations"]] == ["a", "b", "c"]
+
+
+def test_queries_of_a_real_prometheus(watch, api, tmp_path):
+
+    port = free_port()
+    (tmp_path / "p.yml").write_text("{}")
+    flags = [
+        f"--config.file={tmp_path}/p.yml",
+        f"--storage.tsdb.path={tmp_path}/d",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+    two = 'label_replace(vector(7), "job", "a&b", "", "") or label_replace(vector(0.5), "job", "c", "", "")'
+    queries = {
+        "two": two,
+        "scalar": "1 + 1",
+        "none": "up == 0",
+        "nan": "vector(0) / 0",
+        "bad": "sum(",
+        "range": "up[5m]",
+    }
+    severity = {"warning": "value > 1", "critical": "value > 5 && labels.job == 'a&b'"}
+    url = f"http://127.0.0.1:{port}/"
+    observers = [
+        {"name": n, "kind": "prometheus", "url": url, "query": q, "severity": severity} for n, q in queries.items()
+    ]
+    watch.publish(observers=observers, strategies=[])
+    with running([need("prometheus"), *flags], {}, tmp_path / "log"):
+        eventually(lambda: listening(port) and http.get(f"{url}-/ready").is_success)
+        seen = watch.seen()
+    assert {name: (one["severity"], one["data"]["value"]) for name, one in seen.items()} == {
+        "two": ("critical", 7),
+        "scalar": ("warning", 2),
+        "none": ("info", None),
+        "nan": ("info", None),
+    }
+    assert [series["severity"] for series in seen["two"]["data"]["series"]] == ["critical", "info"]
+    bad, of_a_range = watch.agent["latest"]["errors"]
+    assert ("parse error" in bad, "not an instant vector" in of_a_range) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "pointer", "words"),
+    [
+        ({"observers": [{"name": "shop", "kind": "htp"}]}, "/ooda/observers/0/kind", "'http'"),
+        ({"observers": [{"name": "shop", "kind": "http", "url": "shop"}]}, "/ooda/observers/0/url", "http"),
+        (
+            {"observers": [{"name": "shop", "kind": "tool", "tool": "restart"}]},
+            "/ooda/observers/0/tool",
+            "is no action",
+        ),
+        ({"observers": [{"name": "shop", "kind": "tool", "tool": "log"}]}, "/ooda/observers/0/tool", "'logs'?"),
+        ({"max_observation_cost": 0}, "/ooda/observers/0/cost", "never be observed"),
+        ({"rule": {"when": "observed.shpo.data.ok"}}, "/ooda/strategies/0/rules/0/when", "'shop'?"),
+        ({"rule": {"action": "logs"}}, "/ooda/strategies/0/rules/0/action", "not in `ooda.actions`"),
+        ({"rule": {"parameters": {"service": 1}}}, "/ooda/strategies/0/rules/0/parameters/service", "string"),
+        ({"rule": {"rationale": "{{ observd }}"}}, "/ooda/strategies/0/rules/0/rationale", "'observed'?"),
+        ({"action": {"per": "host"}}, "/ooda/actions/0/per", "no argument 'host'"),
+        ({"orienters": [{"kind": "model"}], "capsule": {"model": None}}, "/ooda/orienters/0/kind", "`model`"),
+        ({"orienters": [{"kind": "plugin", "plugin": "x", "function": "f"}]}, "/ooda/orienters/0/plugin", "'x'"),
+        ({"capsule": {"compaction": True}}, "/compaction", "cannot have"),
+    ],
+)
+def test_a_fault_in_the_section_is_named_at_publication(watch, api, changes, pointer, words):
+    (fault,) = api.post("capsules", watch.document(**changes), expect=400)["errors"]
+    assert (fault["pointer"], words in fault["detail"]) == (pointer, True), fault
