@@ -43,6 +43,8 @@ def tell(event: EventRecord) -> Told:
             return Told(f"{data['tool']} is no longer called for, so its request is withdrawn", "good")
         case "ooda.withdrawn":
             return Told("A later iteration found the action no longer called for", "good")
+        case "incident.cleared":
+            return Told("Its sender says that it is over", "good")
         case "incident.iteration_ended":
             summary = data.get("report", {}).get("situation", {}).get("summary", "")
             tone = "quiet" if data["quiet"] else "" if data["status"] == "completed" else "bad"

@@ -1,9 +1,15 @@
-"""The database's clock and locks, and giving its connection back."""
+"""The database's clock, locks and savepoints, and giving its connection back."""
 
+import logging
+from collections.abc import Callable
 from datetime import datetime
 
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection, transaction
 from django.utils import timezone
+
+from tenants.errors import Problem
+
+log = logging.getLogger(__name__)
 
 
 def database_now() -> datetime:
@@ -22,6 +28,21 @@ def hold_lock(name: str, *, shared: bool = False) -> None:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         with connection.cursor() as cursor:
             cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
+
+
+def attempt(work: Callable[[], None], subject: str) -> str | None:
+    """Do all of it, or none and say why, in words for the tenant. The database's own trouble is raised."""
+    try:
+        with transaction.atomic():
+            work()
+    except (OperationalError, InterfaceError):
+        raise
+    except Problem as problem:
+        return problem.detail
+    except Exception:
+        log.exception("scheduled_work.failed subject=%s", subject)
+        return "Something went wrong on the server. Its log has the cause."
+    return None
 
 
 def release_connection() -> None:

@@ -12,6 +12,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(model_name="firing", name="matter", field=models.CharField(blank=True, max_length=64)),
         migrations.AddField(
             model_name="run",
             name="iteration",
@@ -65,6 +66,12 @@ class Migration(migrations.Migration):
             options={
                 "abstract": False,
             },
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("quiet", False)), fields=["capsule", "id"], name="run_listed_by_capsule"
+            ),
         ),
         migrations.CreateModel(
             name="Agent",

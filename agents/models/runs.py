@@ -72,6 +72,7 @@ class Run(Owned):
             models.Index(fields=["tenant", "id"], condition=models.Q(quiet=False), name="run_listed"),
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),
             models.Index(fields=["capsule", "id"], name="run_by_capsule"),
+            models.Index(fields=["capsule", "id"], condition=models.Q(quiet=False), name="run_listed_by_capsule"),
             models.Index(fields=["tenant", "user", "id"], name="run_by_user"),
             # Every query names the tenant, and SQLite would take any index that starts with it over the root's own.
             models.Index(fields=["tenant", "root"], name="run_by_root"),

@@ -33,6 +33,8 @@ class Firing(TenantObject):
     trigger = models.ForeignKey(Trigger, models.CASCADE, related_name="firings", db_index=False)
     # Of a delivery that started a run: a digest of the sender's id, if it has one.
     key = models.CharField(max_length=64, blank=True)
+    # And of what it was about, if its sender will say when that is over.
+    matter = models.CharField(max_length=64, blank=True)
     scheduled_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=12)
     detail = models.TextField(blank=True)

@@ -30,6 +30,7 @@ class Incident(Finding):
     description: str
     priority: Priority
     source: str | None = None
+    cleared: bool = Field(False, description="Its sender has since said that it is over.")
 
 
 class Observation(Finding):

@@ -7,9 +7,11 @@ from typing import Any
 
 from django.db import transaction
 
+from agents.engine import events as e
 from agents.engine import templates
 from agents.models import Firing, Run, Trigger
 from agents.runs import starting
+from agents.runs.journal import appending
 from agents.spec.triggers import TriggerSpec
 from agents.triggers.keeping import Outcome
 from agents.watching import steering
@@ -56,17 +58,34 @@ def start(row: Trigger, spec: TriggerSpec, variables: dict[str, Any]) -> Run:
     return run
 
 
+def clear(row: Trigger, matter: str) -> None:
+    """Tell the incidents that it submitted about this, and that are still open."""
+    open_ = row.firings.filter(matter=matter, run__kind="ooda", run__finished_at=None)
+    for run in open_.order_by("run").values_list("run", flat=True):
+        with appending(run) as journal:
+            if (inquiry := journal.state.inquiry) and inquiry.cleared_after is None and not journal.state.end:
+                journal.add(e.IncidentCleared(trigger=row.id))
+
+
 def note(
     row: Trigger,
     outcome: Outcome,
     *,
     key: str = "",
+    matter: str = "",
     at: datetime | None = None,
     run: Run | None = None,
     detail: str = "",
 ) -> Firing:
     firing = Firing.objects.create(
-        id=new_id("fir"), trigger=row, key=key, scheduled_at=at, outcome=outcome, run=run, detail=detail[:1000]
+        id=new_id("fir"),
+        trigger=row,
+        key=key,
+        matter=matter,
+        scheduled_at=at,
+        outcome=outcome,
+        run=run,
+        detail=detail[:1000],
     )
     if outcome != "filtered":
         facts = {"run": run and run.id, "scheduled_at": at and timestamp(at)}

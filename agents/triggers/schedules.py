@@ -1,19 +1,15 @@
 """Firing the schedules that are due. Any number of schedulers can do it at once."""
 
-import logging
 from datetime import datetime, timedelta
-
-from django.db import InterfaceError, OperationalError, transaction
+from functools import partial
 
 from agents.models import Run, Trigger
 from agents.spec.triggers import FORMAT, Schedule, TriggerSpec
 from agents.triggers import firing, keeping, times
 from ledger.envelope import timestamp
-from tenants.database import database_now
+from tenants.database import attempt, database_now
 from tenants.errors import Problem
 from tenants.scope import across_tenants, tenant_scope
-
-log = logging.getLogger(__name__)
 
 BATCH = 50
 GRACE = timedelta(minutes=1)
@@ -34,18 +30,9 @@ def fire_due() -> bool:
 
 def _come_round_or_pause(row: Trigger, due: datetime, now: datetime) -> None:
     """Left due, one that cannot go on would be first in line for ever, and no other tenant's would fire."""
-    try:
-        with transaction.atomic():
-            return _come_round(row, due, now)
-    except (OperationalError, InterfaceError):
-        raise
-    except Problem as problem:
-        why = problem.detail
-    except Exception:
-        log.exception("trigger.failed trigger=%s", row.id)
-        why = "Something went wrong on the server. Its log has the cause."
-    Trigger.objects.filter(id=row.id).update(paused=True, due_at=None)
-    firing.note(row, "failed", at=due, detail=f"{why} The trigger is paused.")
+    if why := attempt(partial(_come_round, row, due, now), row.id):
+        Trigger.objects.filter(id=row.id).update(paused=True, due_at=None)
+        firing.note(row, "failed", at=due, detail=f"{why} The trigger is paused.")
 
 
 def _come_round(row: Trigger, due: datetime, now: datetime) -> None:

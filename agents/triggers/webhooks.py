@@ -61,7 +61,9 @@ def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery,
     id = _value(webhook.id, "id", variables) if webhook.id else senders.id_of(webhook.sender, delivery, body)
     if isinstance(id, float):
         raise Problem("The delivery's id is a fraction, or a number too large to tell from its neighbours.")
-    key = "" if id in (None, "") else hashlib.sha256(json.dumps([row.salt, id], default=str).encode()).hexdigest()
+    key, matter = _digest(row, id), _digest(row, body.get("groupKey") if webhook.sender == "alertmanager" else None)
+    if matter and body.get("status") == "resolved":
+        firing.clear(row, matter)
     if key and (earlier := row.firings.exclude(key="").filter(key=key).first()):
         return Received(outcome="started", run=earlier.run_id, duplicate=True)
     wanted = (
@@ -81,8 +83,14 @@ def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery,
     )
     unset = {field: template for field, template in usual.items() if not getattr(spec, field).strip()}
     run = firing.start(row, spec.model_copy(update=unset), variables)
-    firing.note(row, "started", key=key, run=run)
+    firing.note(row, "started", key=key, matter=matter, run=run)
     return Received(outcome="started", run=run.id, duplicate=False)
+
+
+def _digest(row: Trigger, value: Any) -> str:
+    return (
+        "" if value in (None, "") else hashlib.sha256(json.dumps([row.salt, value], default=str).encode()).hexdigest()
+    )
 
 
 def _value(source: str, field: str, variables: dict[str, Any]) -> Any:

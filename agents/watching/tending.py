@@ -1,9 +1,7 @@
 """The scheduler's part: agents' next iterations, and withdrawals. Any number of schedulers can do it at once."""
 
-import logging
 from datetime import datetime, timedelta
-
-from django.db import InterfaceError, OperationalError, transaction
+from functools import partial
 
 from agents.engine import events as e
 from agents.engine.ooda import acting, carrying
@@ -13,12 +11,9 @@ from agents.runs.journal import appending
 from agents.watching import steering
 from ledger.writing import recording
 from tenants import principals
-from tenants.database import database_now
-from tenants.errors import Problem
+from tenants.database import attempt, database_now
 from tenants.roles import Permission
 from tenants.scope import across_tenants, tenant_scope
-
-log = logging.getLogger(__name__)
 
 BATCH = 50
 WHILE_BUSY = timedelta(seconds=1)
@@ -54,17 +49,8 @@ def withdraw_unwanted() -> bool:
 
 def _come_round_or_pause(agent: Agent, now: datetime) -> None:
     """Left due, one that cannot go on would be first in line for ever."""
-    try:
-        with transaction.atomic():
-            return _come_round(agent, now)
-    except (OperationalError, InterfaceError):
-        raise
-    except Problem as problem:
-        why = problem.detail
-    except Exception:
-        log.exception("agent.failed agent=%s", agent.id)
-        why = "Something went wrong on the server. Its log has the cause."
-    steering.set_paused(iterations.lock_agent(agent.capsule_id), why, by=principals.system(agent.tenant))
+    if why := attempt(partial(_come_round, agent, now), agent.id):
+        steering.set_paused(iterations.lock_agent(agent.capsule_id), why, by=principals.system(agent.tenant))
 
 
 def _come_round(agent: Agent, now: datetime) -> None:

@@ -69,7 +69,8 @@ class CapsulePage(TenantPage):
             if may(Permission.START_RUNS) and self.spec.model and not self.spec.ooda
             else {}
         )
-        pages |= _TABS if may(Permission.PUBLISH) else {}
+        tabs = {label: name for label, name in _TABS.items() if not (self.spec.ooda and label == "Suites")}
+        pages |= tabs if may(Permission.PUBLISH) else {}
         pages |= {"Memory": "capsule-memory"} if may(Permission.READ_RUNS) and self.spec.has("memory") else {}
         pages |= {"State": "capsule-state"} if may(Permission.PUBLISH) and self.spec.has("state") else {}
         return {

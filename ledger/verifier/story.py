@@ -46,6 +46,7 @@ _SENTENCES = {
     "ooda.patched": ("The plugin's hook {hook} changed what the agent had found or decided.", "decision"),
     "ooda.withdrawal_requested": ("The call of {tool} that {run} waited to make was no longer called for.", None),
     "ooda.withdrawn": ("{run} found the action no longer called for.", None),
+    "incident.cleared": ("The sender of the trigger {trigger} said that it was over.", None),
     "incident.iteration_started": ("The iteration {run} started.", None),
     "incident.iteration_ended": ("The iteration {run} ended as {status}.", "detail"),
     "run.completed": ("The run completed.", "output"),

@@ -1,5 +1,8 @@
+from datetime import UTC, datetime
+
 import pytest
 
+from tests.support.alerting import alertmanager
 from tests.support.client import at_once
 from tests.support.evidence import database_holds
 from tests.support.waiting import eventually
@@ -167,3 +170,18 @@ def test_what_does_not_fit_the_kind_of_capsule_is_refused(watch, api, target):
     assert api.post("capsules/refunds/agent/start", expect=409)["code"] == "not_ooda"
     delegating = {"name": "boss", "tools": [{"name": "ask", "kind": "agent", "capsule": "ops"}]}
     assert "OODA" in api.post("capsules", delegating, expect=400)["detail"]
+
+
+@pytest.mark.once
+def test_an_alert_that_resolves_withdraws_its_incidents_request(watch, api, target, tmp_path):
+    watch.publish(observers=[], rule={"when": "incident != null && incident.title == 'ShopDown'"})
+    hook = api.post("triggers", {"name": "alerts", "capsule": "ops", "webhook": {"sender": "alertmanager"}})
+    alert = {"labels": {"alertname": "ShopDown"}}
+    with alertmanager(hook, tmp_path) as (fire, _):
+        fire(alert)
+        eventually(lambda: api.list("approvals"))
+        fire(alert | {"endsAt": datetime.now(UTC).isoformat()})
+        run = watch.ended({"id": api.list("triggers/alerts/firings", outcome="started")[0]["run"]})
+    assert (run["status"], run["output"]["assessment"]["resolved"]) == ("completed", True)
+    assert ([one["status"] for one in api.list("approvals")], target.effects) == (["cancelled"], [])
+    watch.assert_all_replays()

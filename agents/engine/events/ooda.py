@@ -175,6 +175,13 @@ class Withdrawn(OodaEvent):
     run: str
 
 
+class IncidentCleared(OodaEvent):
+    """The trigger that submitted it was told that it is over."""
+
+    kind = "incident.cleared"
+    trigger: str
+
+
 class IterationStarted(OodaEvent):
     """It commits together with the iteration's first entries."""
 

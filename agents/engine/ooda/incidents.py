@@ -25,6 +25,7 @@ def submitted(state: State) -> Incident:
         description=description,
         priority=min(PRIORITIES, key=lambda word: abs(PRIORITY_WORDS[word] - created.priority)),
         source=created.source,
+        cleared=state.inquiry is not None and state.inquiry.cleared_after is not None,
     )
 
 
@@ -42,7 +43,7 @@ def proceed(state: State, context: Context, cut_short: e.RunEnded | None) -> Ste
         return Wait() if inquiry.open else Record([end.model_copy(update={"output": whole})])
     if state.started_at is None:
         return Record([e.RunStarted()])
-    if inquiry.open and not ooda.observers:
+    if inquiry.open and not (ooda.observers or inquiry.has_news):
         return Wait()
     if (due := inquiry.stirred_at + _pause(inquiry, ooda)) > context.now:
         return Wait(due)
@@ -53,7 +54,7 @@ def proceed(state: State, context: Context, cut_short: e.RunEnded | None) -> Ste
 
 def _pause(inquiry: Inquiry, ooda: Ooda) -> timedelta:
     """While an action waits it goes on looking, in case the fault clears; ever more seldom, as that can take days."""
-    if not inquiry.started:
+    if not inquiry.started or inquiry.has_news:
         return timedelta()
     patience = (inquiry.stirred_at - inquiry.opened_at) / 10
     if inquiry.open:

@@ -36,7 +36,7 @@ def report(scope: Scope) -> IterationReport | None:
     if not (it.observed and it.situation and it.decision):
         return None
     faulty = any(anomaly.source != INCIDENT for anomaly in it.situation.anomalies)
-    blind = it.observed.errors or all(observation.source == INCIDENT for observation in it.observations)
+    blind = it.observed.errors or all(one.source == INCIDENT and one.severity != "info" for one in it.observations)
     return IterationReport(
         situation=it.situation,
         decision=it.decision,

@@ -88,7 +88,7 @@ def _arguments(observer: Observer) -> dict[str, Any]:
 
 def _incident(scope: Scope) -> Iterator[Observation]:
     if incident := scope.it.carried.incident:
-        severity = SEVERITIES[max(PRIORITIES.index(incident.priority), 1)]
+        severity = SEVERITIES[0 if incident.cleared else max(PRIORITIES.index(incident.priority), 1)]
         about: dict[str, Any] = {"summary": incident.title, "data": incident.model_dump(mode="json")}
         yield Observation(source=INCIDENT, time=scope.it.at, type="alert", severity=severity, **about)
 

@@ -66,7 +66,13 @@ class Inquiry:
     """When one last started or ended."""
     started: tuple[str, ...] = ()
     cancelled: frozenset[str] = frozenset()
+    cleared_after: int | None = None
+    """How many had started when its sender said that it is over."""
     ended: dict[str, e.IterationEnded] = field(default_factory=dict)
+
+    @property
+    def has_news(self) -> bool:
+        return self.cleared_after == len(self.started)
 
     @property
     def open(self) -> list[str]:
@@ -116,6 +122,8 @@ def evolve_inquiry(inquiry: Inquiry, entry: e.Recorded) -> Inquiry:
     match event := entry.event:
         case e.IterationStarted():
             return replace(inquiry, started=(*inquiry.started, event.run), stirred_at=entry.at)
+        case e.IncidentCleared():
+            return replace(inquiry, cleared_after=len(inquiry.started))
         case e.IterationCancelled():
             return replace(inquiry, cancelled=inquiry.cancelled | {event.run})
         case e.IterationEnded():

@@ -43,7 +43,7 @@ class Scope:
         return {name: run[name] for name in ("context", "metadata", "time")} | {
             "observed": {one.source: one.model_dump(mode="json") for one in mildest_first},
             "observations": [one.model_dump(mode="json") for one in self.it.observations],
-            "incident": incident.model_dump(mode="json") if incident else None,
+            "incident": incident.model_dump(mode="json") if incident and not incident.cleared else None,
             "situation": situation.model_dump(mode="json"),
         }
 
