@@ -20,6 +20,8 @@ def tell(event: EventRecord) -> Told:
             seen = [f"{one['source']}: {one['severity']}. {one['summary']}" for one in data.get("observations", ())]
             failed = [f"{name} is skipped. {why}" for name, why in data.get("errors", {}).items()]
             return Told("Observed", "warn" if failed else "", "\n".join([*seen, *failed]))
+        case "ooda.part_began" if data.get("playbook_names"):
+            return Told(f"The model is given the playbooks: {', '.join(data['playbook_names'])}", "")
         case "ooda.part_began":
             return Told(f"Asking {'orienter' if data['phase'] == 'orient' else 'strategy'} {data['part'] + 1}")
         case "ooda.assessed":

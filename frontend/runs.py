@@ -96,7 +96,7 @@ class Transcript(RunPage):
 
     def context(self) -> Values:
         spec = versions.spec_of(self.row.version_id)
-        below = Run.objects.filter(access.with_descendants(self.row.id)).values_list("id", flat=True)
+        below = Run.objects.filter(access.holding_up(self.row.id)).values_list("id", flat=True)
         made = artifacts.describe(artifacts.made_by(self.row.id, artifacts.visible_artifacts(by=self.by)))
         return super().context() | self.cards(list(below)) | transcript.of(self.record, spec) | {"artifacts": made}
 

@@ -134,7 +134,10 @@ def validate(model: type[M], data: Any) -> M:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        faults = [Fault(pointer(s for s in e["loc"] if s != "[key]"), _detail(e)) for e in error.errors()]
+        # Pydantic leaves faulty items out, and then finds their list too short.
+        lists = {e["loc"][:depth] for e in error.errors() for depth in range(len(e["loc"]))}
+        errors = (e for e in error.errors() if not (e["type"] == "too_short" and e["loc"] in lists))
+        faults = [Fault(pointer(s for s in e["loc"] if s != "[key]"), _detail(e)) for e in errors]
         raise Invalid(*faults) from None
 
 

@@ -1,5 +1,6 @@
 """What is wrong with a capsule's `ooda` section."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from agents.capsules import tool_checks
@@ -7,13 +8,19 @@ from agents.capsules.tool_checks import condition_faults, may_take
 from agents.engine import arguments, conditions, templates
 from agents.engine.ooda import acting, observing, scope
 from agents.spec.capsule import CapsuleSpec
-from agents.spec.findings import INCIDENT
+from agents.spec.findings import INCIDENT, SEVERITIES, Incident, Observation, Situation
 from agents.spec.observers import HttpCheck, Observer, PrometheusQuery, ToolObserver
 from agents.spec.ooda import Action, Choice, Ooda, Part, RuleOrienter, RuleStrategy, Sign
 from tenants.errors import Fault, pointer, suggestion, under
 
 _FOR_CHATS = ("output_schema", "scopes", "compaction", "client_tools", "scope_context")
 _TEMPLATES = ("finding", "contributing_factor", "impact", "recommendation", "rationale", "estimated_impact")
+_FIELDS = {
+    re.compile(rf"(?<![.\w]){start}\.(\w+)\b(?!\()"): list(kind.model_fields)
+    for start, kind in ((r"observed\.\w+", Observation), ("situation", Situation), ("incident", Incident))
+}
+_SEVERITY = re.compile(r"""observed\.\w+\.severity\s*[=!]=\s*['"](\w*)['"]""")
+_TEXTS = re.compile(r""""[^"]*"|'[^']*'""")
 
 
 def faults(spec: CapsuleSpec, ooda: Ooda) -> Iterator[Fault]:
@@ -89,10 +96,23 @@ def _part_faults(part: Part, spec: CapsuleSpec, ooda: Ooda) -> Iterator[Fault]:
 
 def _expression_faults(source: str | None, place: str, ooda: Ooda) -> Iterator[Fault]:
     yield from (found := list(condition_faults(source, place, scope.VARIABLES)))
+    yield from _slips(source, place) if source and not found else ()
     known = [INCIDENT, *(observer.name for observer in ooda.observers)]
     for name in sorted(conditions.fields_read(source, "observed") - {*known}) if source and not found else ():
         dashed = " For a name with a dash, write `observed['a-b']`." * any("-" in each for each in known)
         yield Fault(place, f"There is no observer '{name}'.{dashed or suggestion(name, known)}")
+
+
+def _slips(source: str, place: str) -> Iterator[Fault]:
+    """They would show only when something is down."""
+    for pattern, known in _FIELDS.items():
+        for name in (name for name in pattern.findall(_TEXTS.sub("", source)) if name not in known):
+            yield Fault(
+                place,
+                f"There is no field '{name}'.{suggestion(name, known) or ' There are: ' + ', '.join(known) + '.'}",
+            )
+    for name in (name for name in _SEVERITY.findall(source) if name not in SEVERITIES):
+        yield Fault(place, f"No severity is '{name}'. There are: {', '.join(SEVERITIES)}.")
 
 
 def _template_faults(rule: Sign | Choice) -> Iterator[Fault]:

@@ -40,6 +40,8 @@ def of_capsule(spec: CapsuleSpec, tenant: Tenant) -> Iterator[Fault]:
         yield from (Fault("/memory/mem0", why) for why in _about_secrets([mem0.secret], mem0.url, spec.name, secrets))
     for index, rule in enumerate(spec.policy.rules):
         yield from (Fault(f"/policy/rules/{index}/when", detail) for detail in _undeclared_reads(rule, spec))
+    if spec.ooda and spec.ooda.playbooks and not spec.ooda.uses("model"):
+        yield Fault("/ooda/playbooks", "Only a model reads these, and no orienter or strategy is one.")
     yield from _about_types(spec)
     yield from _about_approvers(spec.policy.rules, "/policy", tenant)
     if spec.policy.expiry.remind_every_seconds and not _is_heard("approval.reminded", tenant):

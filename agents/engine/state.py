@@ -190,6 +190,8 @@ class State:
             return RunStatus.WAITING_APPROVAL
         if any(call.waiting for call in self.batch):
             return RunStatus.WAITING_INPUT
-        if any(call.awaits_children for call in self.batch) or (self.inquiry and self.inquiry.open):
+        if any(call.awaits_children for call in self.batch) or (
+            self.inquiry and (self.inquiry.open or self.inquiry.awaits)
+        ):
             return RunStatus.WAITING_CHILDREN
         return RunStatus.RUNNING if self.started_at and not self.paused_by else RunStatus.QUEUED

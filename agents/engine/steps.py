@@ -79,6 +79,9 @@ class Standing(Protocol):
     def may_iterate(self) -> bool:
         """Whether the capsule's agent is between iterations."""
 
+    def is_acting(self, run: str) -> bool:
+        """Whether that run's action is still open."""
+
     def obstacle(self, action: OodaAction, parameters: dict[str, Any]) -> ActionHeld | None:
         """Another run's call of this action, if one is open or cooling down."""
 

@@ -122,6 +122,9 @@ class _Recorded:
     def may_iterate(self) -> bool:
         return True
 
+    def is_acting(self, run: str) -> bool:
+        return False
+
     def obstacle(self, action: Action, parameters: dict[str, Any]) -> None:
         """What stood in the way is in the log."""
 

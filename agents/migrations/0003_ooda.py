@@ -12,6 +12,7 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(model_name="run", name="awaits", field=models.CharField(blank=True, max_length=40)),
         migrations.AddField(model_name="firing", name="matter", field=models.CharField(blank=True, max_length=64)),
         migrations.AddField(
             model_name="run",

@@ -34,6 +34,8 @@ class Run(Owned):
     # Its number among its agent's iterations, and whether it has found nothing new so far.
     iteration = models.PositiveIntegerField(null=True)
     quiet = models.BooleanField(default=False)
+    # Of an open incident: the run in another tree whose action it waits for.
+    awaits = models.CharField(max_length=ID_LENGTH, blank=True)
     title = models.CharField(max_length=255, blank=True)
     priority = models.SmallIntegerField(default=0)
     # Encrypted, and emptied when the run ends. It is in no entry.

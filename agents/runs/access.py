@@ -32,6 +32,11 @@ def with_descendants(run_id: str, prefix: str = "") -> Q:
     return tree & (Q(**{f"{prefix}id": run_id}) | Q(**{f"{prefix}ancestry__contains": run_id}))
 
 
+def holding_up(run_id: str, prefix: str = "") -> Q:
+    """The run and all that it can be waiting for."""
+    return with_descendants(run_id, prefix) | Q(**{f"{prefix}id__in": Run.objects.filter(id=run_id).values("awaits")})
+
+
 def search_runs(text: str, *, by: Principal) -> QuerySet[Run]:
     """By id; and by title or user where the principal may read those."""
     content = Q(title__icontains=text) | Q(user__icontains=text)

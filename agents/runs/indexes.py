@@ -19,7 +19,7 @@ _CALL_FIELDS = ["state", "verdict", "approval", "edit_seq", "dry_run_seq", "verd
 _CALL_FIELDS += ["input_seq", "waiting_for", "waiting_until", "answers"]
 _RUN_FIELDS = [
     *("status", "revision", "last_seq", "end_seq", "error_code", "usage", "reviewed", "started_at", "finished_at"),
-    *("paused_by", "calling", "context", "due_at", "leased", "recoveries", "history", "changed_at", "quiet"),
+    *("paused_by", "calling", "context", "due_at", "leased", "recoveries", "history", "changed_at", "quiet", "awaits"),
 ]
 
 
@@ -36,6 +36,7 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
     run.status, run.last_seq, run.started_at = after.status, after.seq, after.started_at
     run.usage, run.paused_by = asdict(after.usage), after.paused_by or ""
     run.reviewed |= any(call.awaits_decision or call.state == CallState.UNKNOWN for call in after.batch)
+    run.awaits = (after.inquiry and not after.end and after.inquiry.awaits) or ""
     run.changed_at = after.at or run.changed_at
     if run.turn and (cursor := after.cursor):
         own = {"summary_run": run.id} if cursor.summary_seq and not cursor.summary_run else {}

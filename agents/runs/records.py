@@ -66,6 +66,7 @@ class RunRecord(BaseModel):
     turn: int | None = Field(description="Its place in the thread, from 1.")
     iteration: int | None = Field(description="Its number among its agent's. An OODA run with none is an incident.")
     quiet: bool = Field(description="It is an iteration that found nothing new.")
+    awaits: str | None = Field(description="Of an incident: another run, whose action it waits for.")
     user: str | None
     title: str | None
     source: str | None
@@ -199,6 +200,7 @@ def _run(run: Run, opened: dict[str, Any] | None) -> RunRecord:
         turn=run.turn,
         iteration=run.iteration,
         quiet=run.quiet,
+        awaits=run.awaits or None,
         priority=run.priority,
         started_by=run.started_by,
         content_withheld=opened is None,

@@ -33,19 +33,28 @@ def of_capsule(capsule_id: str) -> QuerySet[Remedy]:
 
 
 def status_of(run_id: str) -> ActionStatus:
-    state = logs.fold(run_id, State())
-    return acting.status_of(_call(state), withdrawn=bool(state.iteration and state.iteration.withdrawn))
+    return _status(logs.fold(run_id, State()))
+
+
+def is_open(run_id: str) -> bool:
+    return Remedy.objects.filter(call__run=run_id, call__state__in=OPEN).exists()
 
 
 def obstacle(run: Run, action: Action, parameters: dict[str, Any], now: datetime) -> e.ActionHeld | None:
-    """With no cool-down too, what ended after `run` began is something that its observations may not show."""
+    """With no cool-down too, what ended after `run` began is something that its observations may not show.
+
+    One withdrawn request was a blip, which must not delay the next. Two are flapping.
+    """
     cooldown = timedelta(seconds=action.cooldown_seconds)
     recent = Q(call__state__in=OPEN) | Q(call__run__changed_at__gt=min(now - cooldown, run.created_at))
     found = of_capsule(run.capsule_id).filter(recent, call__tool=action.tool)
+    blips = 0
     for row in sorted((remedy.call for remedy in found), key=lambda call: (call.state in OPEN, call.id), reverse=True):
-        other, theirs = row.run, _call(logs.fold(row.run_id, State()))
+        other, theirs = row.run, _call(state := logs.fold(row.run_id, State()))
         asked = {name: value for name, value in (theirs.request.arguments or {}).items() if name in parameters}
         if not (other.erased_at or jsontext.same(action.target(theirs.arguments), action.target(parameters))):
+            continue
+        if _status(state) == "withdrawn" and (blips := blips + 1) == 1:
             continue
         about: dict[str, Any] = {"tool": action.tool, "run": other.id}
         if row.state not in OPEN:
@@ -55,6 +64,10 @@ def obstacle(run: Run, action: Action, parameters: dict[str, Any], now: datetime
         same = jsontext.same(asked, parameters)
         return e.ActionHeld(**about, code="waiting", same=same, own=own, reason="An earlier call of it has not ended.")
     return None
+
+
+def _status(state: State) -> ActionStatus:
+    return acting.status_of(_call(state), withdrawn=bool(state.iteration and state.iteration.withdrawn))
 
 
 def _call(state: State) -> Call:

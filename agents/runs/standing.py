@@ -119,6 +119,9 @@ class Standing:
         """The agent stays locked, so it still is when the iteration is made."""
         return iterations.under_way(iterations.lock_agent(self._run.capsule_id)) is None
 
+    def is_acting(self, run: str) -> bool:
+        return remedies.is_open(run)
+
     def obstacle(self, action: Action, parameters: dict[str, Any]) -> e.ActionHeld | None:
         return remedies.obstacle(self._run, action, parameters, self._account.now)
 

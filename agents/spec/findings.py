@@ -119,5 +119,6 @@ class IncidentReport(Finding):
     actions: tuple[ActionResult, ...]
     assessment: Conclusion
     recommendations: tuple[str, ...]
+    errors: tuple[str, ...]
     iterations: int
     duration_ms: int

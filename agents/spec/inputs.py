@@ -32,7 +32,7 @@ def _bounded(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_number(priority: Any) -> Any:
-    if isinstance(priority, str) and priority.isalpha() and priority.lower() not in PRIORITY_WORDS:
+    if isinstance(priority, str) and priority[:1].isalpha() and priority.lower() not in PRIORITY_WORDS:
         raise ValueError(f"Give a number from -100 to 100, or one of: {', '.join(PRIORITY_WORDS)}.")
     return PRIORITY_WORDS.get(priority.lower(), priority) if isinstance(priority, str) else priority
 

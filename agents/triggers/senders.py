@@ -11,14 +11,16 @@ from urllib.parse import parse_qs
 
 import standardwebhooks
 
+from agents.engine.policy import argument_at
+from agents.spec.inputs import PRIORITY_WORDS
 from agents.spec.triggers import Sender
 from tenants import jsontext
 from tenants.errors import Fault, Invalid, Unauthenticated
 
 TOLERANCE_SECONDS = 300
 
-ALERT = '{{ body.commonLabels.alertname | default("Alerts") }}'
-ALERTS = """\
+_ALERT = '{{ body.commonLabels.alertname | default("Alerts") }}'
+_ALERTS = """\
 {{ body.status | upper }}: {{ body.alerts | length }} from Alertmanager.
 {% for alert in body.alerts %}
 - {{ alert.labels.alertname | default("An alert") }} is {{ alert.status }}, since {{ alert.startsAt }}.
@@ -26,6 +28,7 @@ ALERTS = """\
   Annotations: {{ alert.annotations }}
 {% endfor %}"""
 
+_PRIORITIES = PRIORITY_WORDS | {"info": PRIORITY_WORDS["low"], "error": PRIORITY_WORDS["high"]}
 _PRIVATE = ("auth", "signature", "token", "secret", "cookie", "api-key", "apikey")
 
 
@@ -115,6 +118,14 @@ def is_news(sender: Sender, delivery: Delivery, body: Any) -> bool:
     if sender == "github":
         return delivery.headers.get("x-github-event") != "ping"
     return sender != "alertmanager" or body.get("status") == "firing"
+
+
+def defaults(sender: Sender, body: Any) -> dict[str, Any]:
+    """For the fields that a trigger leaves out."""
+    if sender != "alertmanager":
+        return {"input": "{{ body }}"}
+    severities = (str(argument_at(alert, "labels.severity")).lower() for alert in body["alerts"])
+    return {"input": _ALERTS, "title": _ALERT, "priority": max((_PRIORITIES.get(s, 0) for s in severities), default=0)}
 
 
 def _mac(secret: str, signed: bytes) -> str:

@@ -76,12 +76,11 @@ def _take(row: Trigger, spec: TriggerSpec, webhook: Webhook, delivery: Delivery,
         return Received(outcome="filtered", run=None, duplicate=False)
     if not spec.input.strip() and len(delivery.raw) > templates.MAX_CHARACTERS:
         raise Problem("This delivery is too long to be a run's whole input. Give the trigger an `input`.")
-    usual = (
-        {"input": senders.ALERTS, "title": senders.ALERT}
-        if webhook.sender == "alertmanager"
-        else {"input": "{{ body }}"}
-    )
-    unset = {field: template for field, template in usual.items() if not getattr(spec, field).strip()}
+    unset = {
+        name: value
+        for name, value in senders.defaults(webhook.sender, body).items()
+        if not str(getattr(spec, name) or "").strip()
+    }
     run = firing.start(row, spec.model_copy(update=unset), variables)
     firing.note(row, "started", key=key, matter=matter, run=run)
     return Received(outcome="started", run=run.id, duplicate=False)

@@ -55,6 +55,7 @@ class Latest(BaseModel):
     situation: Situation
     decision: Decision
     held: Hold | None
+    held_because: str | None
     errors: list[str]
 
 
@@ -114,6 +115,7 @@ def _latest(run: Run, it: Iteration) -> Latest | None:
         situation=it.situation,
         decision=it.decision,
         held=it.held.code if it.held else None,
+        held_because=it.held.reason if it.held else None,
         errors=it.errors,
     )
 

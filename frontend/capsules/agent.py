@@ -55,7 +55,8 @@ class Agent(CapsulePage, Deciding):
 
     def press_act(self, values: Values) -> Done:
         request = validate(
-            starting.DirectRun, {"arguments": jsontext.loads(values["arguments"] or "{}"), "source": "dashboard"}
+            starting.DirectRun,
+            {"arguments": jsontext.loads(values["arguments"] or "{}"), "source": "dashboard", "title": values["tool"]},
         )
         key = f"{values['once'][:64]} {values['tool'][:128]}"
         starting.start_direct(self.capsule.name, values["tool"], request, idempotency_key=key, by=self.by)

@@ -173,3 +173,26 @@ def test_a_replay_on_another_version_shows_where_it_would_differ(watch, api):
     watch.publish(rule={"when": "false"})
     divergence = api.post(f"runs/{run['id']}/replay", {"version": 2})["divergence"]
     assert (divergence["recorded"]["kind"], divergence["replayed"]["kind"]) == ("ooda.considered", "ooda.decided")
+
+
+@pytest.mark.once
+def test_one_blip_does_not_delay_the_next_request_and_two_do(watch):
+    watch.publish(action={"cooldown_seconds": 3600})
+    for _ in range(2):
+        watch.down = True
+        asking = watch.look()
+        watch.down = False
+        watch.look()
+        assert watch.ended(asking)["output"]["action"]["status"] == "withdrawn"
+    watch.down = True
+    assert (watch.look()["output"]["held"], "cooling down until" in watch.agent["latest"]["held_because"]) == (
+        "cooldown",
+        True,
+    )
+
+
+@pytest.mark.once
+def test_a_slip_in_a_rules_wording_does_not_stop_its_action(watch, target):
+    watch.publish(action=AUTO, rule={"rationale": "{{ observed.shop.data.failures }} fails"})
+    watch.down = True
+    assert ("no field 'failures'" in watch.look()["output"]["decision"]["rationale"], len(target.effects)) == (True, 1)

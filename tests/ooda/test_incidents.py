@@ -5,6 +5,7 @@ import pytest
 from tests.support.alerting import alertmanager
 from tests.support.client import at_once
 from tests.support.evidence import database_holds
+from tests.support.target import Answer
 from tests.support.waiting import eventually
 from tests.support.watching import DOWN, rules
 
@@ -103,18 +104,18 @@ def test_an_incident_that_clears_by_itself_withdraws_its_request(watch, api, tar
 
 @pytest.mark.parametrize("decision", ["approve", "deny"])
 def test_incidents_and_the_loop_share_one_request_for_one_fault(watch, api, target, decision):
-    watch.publish(verify_seconds=0.2, max_iterations=100)
-    watch.down = watch.stays_down = True
+    watch.publish()
+    watch.down = True
     watch.look()
     runs = at_once(*[lambda: watch.report(wait=0)] * 3)
     eventually(lambda: all(api.events(run, "incident.iteration_ended") for run in runs))
     (approval,) = api.list("approvals")
+    assert {(api.settle(run)["status"], api.approval(run)["id"]) for run in runs} == {
+        ("waiting_children", approval["id"])
+    }
+    assert watch.agent["iterations"] == 4
     assert {api.get(f"runs/{run['id']}")["finished_at"] for run in runs} == {None}
     api.decide(approval, decision)
-    watch.ended({"id": approval["run"]})
-    seen = watch.agent["iterations"]
-    eventually(lambda: watch.agent["iterations"] > seen or decision == "deny")
-    watch.down = decision == "deny"
     ended = {(run["status"], *(one["status"] for one in run["output"]["actions"])) for run in map(watch.ended, runs)}
     assert ended == {("completed", "completed") if decision == "approve" else ("failed", "refused")}
     assert (len(api.list("approvals")), len(target.effects)) == (1, decision == "approve")
@@ -139,6 +140,11 @@ def test_what_only_a_person_may_do_is_recommended_and_a_failed_investigation_fai
     watch.publish(strategies=[{"kind": "model"}])
     error = watch.report()["error"]
     assert (error["code"], "None of the capsule's models can serve" in error["detail"]) == ("undecided", True)
+    watch.answers = {"/logs": Answer(status=404)}
+    watch.publish(observers=[{"name": "logs", "kind": "tool", "tool": "logs"}], strategies=[])
+    blind = watch.report()
+    assert (blind["error"]["code"], len(blind["output"]["errors"])) == ("undecided", 1)
+    assert blind["output"]["summary"].startswith("Checkout fails. logs: ")
 
 
 def test_a_cancelled_incident_takes_its_request_with_it_and_is_erased_whole(watch, api):
@@ -162,7 +168,7 @@ def test_what_does_not_fit_the_kind_of_capsule_is_refused(watch, api, target):
     api.deploy(target, {"text": "Hi"})
     for fields, pointer in [
         ({"title": None, "description": " "}, "/description"),
-        ({"priority": "urgent"}, "/priority"),
+        ({"priority": "P1"}, "/priority"),
         ({"capsule": "refunds"}, "/input"),
         ({"capsule": "refunds", "input": "Hi"}, "/description"),
     ]:
@@ -176,12 +182,12 @@ def test_what_does_not_fit_the_kind_of_capsule_is_refused(watch, api, target):
 def test_an_alert_that_resolves_withdraws_its_incidents_request(watch, api, target, tmp_path):
     watch.publish(observers=[], rule={"when": "incident != null && incident.title == 'ShopDown'"})
     hook = api.post("triggers", {"name": "alerts", "capsule": "ops", "webhook": {"sender": "alertmanager"}})
-    alert = {"labels": {"alertname": "ShopDown"}}
+    alert = {"labels": {"alertname": "ShopDown", "severity": "critical"}}
     with alertmanager(hook, tmp_path) as (fire, _):
         fire(alert)
         eventually(lambda: api.list("approvals"))
         fire(alert | {"endsAt": datetime.now(UTC).isoformat()})
         run = watch.ended({"id": api.list("triggers/alerts/firings", outcome="started")[0]["run"]})
-    assert (run["status"], run["output"]["assessment"]["resolved"]) == ("completed", True)
+    assert (run["status"], run["output"]["assessment"]["resolved"], run["priority"]) == ("completed", True, 100)
     assert ([one["status"] for one in api.list("approvals")], target.effects) == (["cancelled"], [])
     watch.assert_all_replays()

@@ -106,7 +106,7 @@ def test_a_schedule_iterates_a_webhook_submits_an_incident_and_pause_holds_both(
     assert "is paused" in deliver()["detail"]
     steer(api, "start")
     report = watch.ended({"id": deliver()["run"]})["output"]
-    assert (report["findings"], report["assessment"]["priority"]) == (["Slow."], "critical")
+    assert (report["summary"], report["assessment"]["priority"]) == ("Slow. All is well now.", "critical")
 
 
 @pytest.mark.once

@@ -93,4 +93,4 @@ def test_an_alert_from_a_real_alertmanager_is_explained_mended_and_seen_to_recov
             report = api.until({"id": firing["run"]}, "completed")["output"]
         assert (report["assessment"]["resolved"], http.get(health).status_code) == (True, 200)
         assert [(one["action"], one["status"]) for one in report["actions"]] == [("restart_shop", "completed")]
-        assert ("ShopDown" in report["findings"][0], len(api.list("approvals"))) == (True, 1)
+        assert ("answers 503" in report["findings"][0], len(api.list("approvals"))) == (True, 1)

@@ -82,6 +82,7 @@ class PartBegan(OodaEvent):
     phase: Phase
     part: int
     playbooks: tuple[int, ...] = ()
+    playbook_names: Content[tuple[str, ...]] = ()
     # What a model is asked.
     brief: Content[str | None] = None
 
@@ -204,10 +205,12 @@ class IterationEnded(OodaEvent):
     input_tokens: int = 0
     output_tokens: int = 0
     cost: str | None = None
+    # The run whose open action held its own.
+    waits_for: str | None = None
     # An HTTP check is failing, and not yet critical.
     rising: bool = False
     quiet: bool = False
-    # An orienter or a strategy failed, and none decided.
+    # An orienter, a strategy or every observer failed, and no strategy decided.
     undecided: bool = False
     detail: Content[str] = ""
     report: Content[f.IterationReport | None] = None

@@ -6,7 +6,7 @@ from typing import Any
 from agents.engine import events as e
 from agents.engine.ooda import acting, iterating, orienting
 from agents.engine.ooda.scope import Scope, signs_of
-from agents.spec.findings import ActionResult
+from agents.spec.findings import INCIDENT, ActionResult
 from agents.spec.observers import HttpCheck
 
 
@@ -44,7 +44,8 @@ def ending(scope: Scope) -> e.IterationEnded:
         (call,) = state.batch
         about: dict[str, Any] = {"action": call.tool, "parameters": call.arguments, "output": call.output}
         own = [ActionResult(**about, run=scope.context.run, status=acting.status_of(call, withdrawn=it.withdrawn))]
-    stumbled = any(one.errors for one in (*it.assessed, *it.considered))
+    blind = bool(it.observed and it.observed.errors) and all(one.source == INCIDENT for one in it.observations)
+    stumbled = blind or any(one.errors for one in (*it.assessed, *it.considered))
     return e.IterationEnded(
         **{name: getattr(state.usage, name) for name in ("input_tokens", "output_tokens", "cost")},
         run=scope.context.run,
@@ -53,6 +54,7 @@ def ending(scope: Scope) -> e.IterationEnded:
         detail=getattr(state.end.event, "detail", ""),
         rising=any(0 < count < most for _, count, most in _checks(scope)),
         quiet=state.is_quiet,
+        waits_for=it.held.run if it.held and it.held.code == "waiting" else None,
         undecided=stumbled and not any(one.decision for one in it.considered),
         report=iterating.report(scope),
         actions=(*(one for one in known if one.status != "waiting"), *own),

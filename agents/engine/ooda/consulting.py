@@ -61,8 +61,14 @@ def begin(phase: e.Phase, part: int, situation: Situation, scope: Scope) -> e.Pa
             for action in scope.ooda.actions
             if (tool := capsule.tool(action.tool))
         ]
-    books = (n for n, book in enumerate(scope.ooda.playbooks) if any(_fits(book, one) for one in it.observations))
-    return e.PartBegan(phase=phase, part=part, playbooks=tuple(books), brief=jsontext.dumps(brief))
+    books = {n: b.name for n, b in enumerate(scope.ooda.playbooks) if any(_fits(b, one) for one in it.observations)}
+    return e.PartBegan(
+        phase=phase,
+        part=part,
+        playbooks=tuple(books),
+        playbook_names=tuple(books.values()),
+        brief=jsontext.dumps(brief),
+    )
 
 
 def proceed(part: ModelPart, kind: type[V], scope: Scope, settle: Callable[[V], V] = lambda answer: answer) -> V | Step:
@@ -70,8 +76,9 @@ def proceed(part: ModelPart, kind: type[V], scope: Scope, settle: Callable[[V], 
     state, context = scope.state, scope.context
     turns = list(takewhile(lambda turn: turn.reply, reversed(state.turns)))[::-1]
     schema = kind.model_json_schema() | {"required": _REQUIRED[kind]}
+    who = f"{part.label} ({'orienter' if kind is Assessment else 'strategy'})"
     if state.eligible == ():
-        raise Unanswered(f"{part.label}: None of the capsule's models can serve. See the entry `model.routed`.")
+        raise Unanswered(f"{who}: None of the capsule's models can serve. See the entry `model.routed`.")
     step: Step
     if turns and turns[-1].is_last_word:
         step = Record([output.conclusion(turns, schema, context.capsule.limits, lambda v: settle(validate(kind, v)))])
@@ -84,7 +91,7 @@ def proceed(part: ModelPart, kind: type[V], scope: Scope, settle: Callable[[V], 
         step = asking.request(shown, state, context)
     match step:
         case Record([e.RunFailed(detail=detail)]):
-            raise Unanswered(f"{part.label}: {detail}")
+            raise Unanswered(f"{who}: {detail.replace('`output_schema`', 'what was asked for')}")
         case Record([e.RunCompleted(output=answer)]):
             return settle(validate(kind, answer))
     return step

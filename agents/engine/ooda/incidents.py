@@ -1,14 +1,15 @@
 """An incident's loop: iterate until there is nothing left to do or to verify, then report."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from agents.engine import asking
 from agents.engine import events as e
 from agents.engine.ooda import iterating
 from agents.engine.ooda.progress import Inquiry
+from agents.engine.ooda.scope import sentences
 from agents.engine.state import State
 from agents.engine.steps import Context, Record, Step, Wait
-from agents.spec.findings import PRIORITIES, ActionResult, Conclusion, Incident, IncidentReport, Situation
+from agents.spec.findings import INCIDENT, PRIORITIES, ActionResult, Conclusion, Incident, IncidentReport, Situation
 from agents.spec.inputs import PRIORITY_WORDS
 from agents.spec.ooda import Ooda
 
@@ -43,29 +44,24 @@ def proceed(state: State, context: Context, cut_short: e.RunEnded | None) -> Ste
         return Wait() if inquiry.open else Record([end.model_copy(update={"output": whole})])
     if state.started_at is None:
         return Record([e.RunStarted()])
-    if inquiry.open and not (ooda.observers or inquiry.has_news):
-        return Wait()
-    if (due := inquiry.stirred_at + _pause(inquiry, ooda)) > context.now:
-        return Wait(due)
-    if not context.standing.may_iterate():
-        return Wait(context.now + min(max((context.now - due) / 4, _SOONEST), _LATEST))
-    return Record([e.IterationStarted(run=context.new_id("run"))])
+    due = _next_look(inquiry, ooda, context)
+    if due and due <= context.now and context.standing.may_iterate():
+        return Record([e.IterationStarted(run=context.new_id("run"))])
+    if inquiry.awaits or (due and due <= context.now):
+        # No other tree's commit wakes it, so it asks again.
+        soon = context.now + min(max((context.now - inquiry.stirred_at) / 4, _SOONEST), _LATEST)
+        return Wait(min(soon, due) if due and due > context.now else soon)
+    return Wait(due)
 
 
-def _pause(inquiry: Inquiry, ooda: Ooda) -> timedelta:
+def _next_look(inquiry: Inquiry, ooda: Ooda, context: Context) -> datetime | None:
     """While an action waits it goes on looking, in case the fault clears; ever more seldom, as that can take days."""
     if not inquiry.started or inquiry.has_news:
-        return timedelta()
-    patience = (inquiry.stirred_at - inquiry.opened_at) / 10
-    if inquiry.open:
-        return max(timedelta(seconds=ooda.interval_seconds), patience)
-    # With none of its own to wait for, it is another run's action that it waits for.
-    waits = _only_waited(inquiry.ended[inquiry.started[-1]]) and next(reversed(inquiry.ended)) == inquiry.started[-1]
-    return max(timedelta(seconds=ooda.verify_seconds), *([patience, _SOONEST] if waits else [timedelta()]))
-
-
-def _only_waited(ended: e.IterationEnded) -> bool:
-    return bool(ended.report and ended.report.held == "waiting")
+        return inquiry.stirred_at
+    if not (inquiry.open or (inquiry.awaits and context.standing.is_acting(inquiry.awaits))):
+        return inquiry.stirred_at + timedelta(seconds=ooda.verify_seconds)
+    pause = max(timedelta(seconds=ooda.interval_seconds), (inquiry.stirred_at - inquiry.opened_at) / 10)
+    return inquiry.stirred_at + pause if ooda.observers else None
 
 
 def _actions(inquiry: Inquiry) -> list[ActionResult]:
@@ -89,7 +85,7 @@ def _ending(inquiry: Inquiry, ooda: Ooda) -> e.RunEnded | None:
     if report.held == "waiting":
         return None
     unsettled = report.action or report.held == "cooldown" or (done and report.healthy is False)
-    counted = sum(not _only_waited(ended) for ended in inquiry.endings)
+    counted = sum(ended.waits_for is None for ended in inquiry.endings)
     if (unsettled or last.rising) and counted < ooda.max_iterations:
         return None
     if unsettled:
@@ -106,22 +102,24 @@ def _report(end: e.RunEnded, inquiry: Inquiry, context: Context) -> IncidentRepo
     # What was wrong is told by the iteration that first chose to act, or else by the last.
     telling = next((report for report in reports if report.decision.action), reports[-1] if reports else None)
     situation = telling.situation if telling else Situation(priority="low")
-    findings = (
-        text for one in reports for text in one.situation.findings or (a.detail for a in one.situation.anomalies)
-    )
+    unwell = {
+        one.source: one.detail for report in reports for one in report.situation.anomalies if one.source != INCIDENT
+    }
+    findings = [text for report in reports for text in report.situation.findings] or unwell.values()
     advice = [text for report in reports for text in report.situation.recommendations]
     left = last.decision if last and last.held in ("human_only", "vetoed", "cooldown") else None
     advice += [f"Have a person consider {left.action}: {left.rationale}"] if left else []
     resolved = last.healthy if last and isinstance(end, e.RunCompleted) and not left else False
     done = ", ".join(action.action for action in actions if action.status == "completed")
     verdict = {True: "All is well now.", False: "It is not resolved.", None: "No observer can tell if it is resolved."}
-    sentences = (situation.summary, done and f"Taken: {done}.", getattr(end, "detail", ""), verdict[resolved])
+    told = (situation.summary, done and f"Taken: {done}.", getattr(end, "detail", ""), verdict[resolved])
     return IncidentReport(
-        summary=" ".join(filter(None, sentences)),
+        summary=sentences(told),
         findings=tuple(dict.fromkeys(findings))[:MOST_FINDINGS],
         actions=tuple(actions),
         assessment=Conclusion(resolved=resolved, **situation.model_dump(include={*Conclusion.model_fields})),
         recommendations=tuple(dict.fromkeys(advice))[-MOST_FINDINGS:],
+        errors=last.errors if last else (),
         iterations=len(inquiry.started),
         duration_ms=(context.now - inquiry.opened_at) // timedelta(milliseconds=1),
     )

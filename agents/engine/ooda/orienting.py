@@ -8,7 +8,7 @@ from agents.engine import events as e
 from agents.engine import hooks
 from agents.engine.conditions import ConditionError
 from agents.engine.ooda import consulting, observing
-from agents.engine.ooda.scope import Scope, filled, holds, unevaluable
+from agents.engine.ooda.scope import Scope, filled, holds, sentences, unevaluable
 from agents.engine.steps import Consult, Record, Step
 from agents.spec.findings import INCIDENT, PRIORITIES, SEVERITIES, Anomaly, Assessment, Situation
 from agents.spec.ooda import MemoryOrienter, ModelPart, Orienter, RuleOrienter, Sign
@@ -35,7 +35,7 @@ def merged(assessed: Sequence[e.Assessed], scope: Scope) -> Situation:
         for one in unwell
     ]
     anomalies += [
-        Anomaly(source=part.label, severity=SEVERITIES[rank], detail=said.summary or " ".join(said.findings))
+        Anomaly(source=part.label, severity=SEVERITIES[rank], detail=said.summary or sentences(said.findings))
         for part, said in given
         if part.kind in ("rules", "plugin") and (rank := PRIORITIES.index(said.priority))
     ]
@@ -44,7 +44,7 @@ def merged(assessed: Sequence[e.Assessed], scope: Scope) -> Situation:
     sources = _once(one.source for one in unwell if one.source != INCIDENT)
     at_once = [f"These are unwell at the same time: {', '.join(sources)}."] if len(sources) > 1 else []
     explained = next((said.summary for part, said in reversed(given) if part.kind == "model" and said.summary), "")
-    summary = explained or whole.summary or " ".join(whole.findings or [anomaly.detail for anomaly in anomalies])
+    summary = explained or whole.summary or sentences(whole.findings or [anomaly.detail for anomaly in anomalies])
     calm = "Nothing was observed." if not scope.it.observations else "All that was observed is well."
     changes: dict[str, Any] = {
         "summary": summary or calm,

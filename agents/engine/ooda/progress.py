@@ -79,6 +79,12 @@ class Inquiry:
         return [run for run in self.started if run not in self.ended]
 
     @property
+    def awaits(self) -> str | None:
+        """The run, not its own, whose action it last found open."""
+        other = self.endings[-1].waits_for if self.ended else None
+        return None if other in self.started else other
+
+    @property
     def endings(self) -> list[e.IterationEnded]:
         """In the order in which they started."""
         return [self.ended[run] for run in self.started if run in self.ended]

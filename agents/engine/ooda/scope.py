@@ -1,5 +1,6 @@
 """What the phases of one iteration work from, and what their conditions and templates can read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,10 +80,15 @@ def value_of(source: str, variables: dict[str, Any], known: frozenset[str] = VAR
 
 
 def filled(source: str, variables: dict[str, Any]) -> str:
+    """A slip in a rule's wording is no reason not to act on the rule."""
     try:
         return templates.render(source, variables, NAMES)[:LONGEST_TEXT] if templates.is_template(source) else source
     except templates.TemplateError as error:
-        raise ConditionError(str(error)) from None
+        return f"{source} (This cannot be filled in: {error}.)"
+
+
+def sentences(texts: Iterable[str]) -> str:
+    return " ".join(text + "." * text[-1].isalnum() for text in filter(None, map(str.strip, texts)))
 
 
 def unevaluable(part: Part, what: str, error: ConditionError) -> str:
