@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agents.capsules import tool_checks
 from agents.capsules.tool_checks import condition_faults, may_take
-from agents.engine import arguments, conditions, templates
+from agents.engine import arguments, conditions, schemas, templates
 from agents.engine.ooda import acting, observing, scope
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.findings import INCIDENT, SEVERITIES, Incident, Observation, Situation
@@ -13,7 +13,7 @@ from agents.spec.observers import HttpCheck, Observer, PrometheusQuery, ToolObse
 from agents.spec.ooda import Action, Choice, Ooda, Part, RuleOrienter, RuleStrategy, Sign
 from tenants.errors import Fault, pointer, suggestion, under
 
-_FOR_CHATS = ("output_schema", "scopes", "compaction", "client_tools", "scope_context")
+_FOR_CHATS = ("output_schema", "scopes", "compaction", "client_tools", "scope_context", "questions")
 _TEMPLATES = ("finding", "contributing_factor", "impact", "recommendation", "rationale", "estimated_impact")
 _FIELDS = {
     re.compile(rf"(?<![.\w]){start}\.(\w+)\b(?!\()"): list(kind.model_fields)
@@ -29,8 +29,10 @@ def faults(spec: CapsuleSpec, ooda: Ooda) -> Iterator[Fault]:
         yield Fault(place, "An OODA capsule cannot have a hosted tool.")
     if spec.calls.stop_on_error:
         yield Fault("/calls/stop_on_error", "In an OODA capsule, one failing observer would stop the others.")
-    if len(ooda.observers) > spec.limits.max_tool_calls:
-        yield Fault("/limits/max_tool_calls", f"Each iteration makes up to {len(ooda.observers)} calls to observe.")
+    if (calls := len(ooda.observers) + ooda.uses("memory") + bool(ooda.actions)) > spec.limits.max_tool_calls:
+        yield Fault("/limits/max_tool_calls", f"An iteration makes up to {calls} calls to observe, recall and act.")
+    if ooda.mode == "event-driven" and (needed := _needed_context(spec)):
+        yield Fault("/ooda/mode", f"Iterations after a trigger's own have no context, and '{needed[0]}' is required.")
     yield from _repeated("observers", "name", [one.name for one in ooda.observers])
     yield from _repeated("actions", "tool", [one.tool for one in ooda.actions])
     for place, tool in spec.observing:
@@ -41,6 +43,13 @@ def faults(spec: CapsuleSpec, ooda: Ooda) -> Iterator[Fault]:
         yield from under(f"/ooda/actions/{index}", list(_action_faults(action, spec)))
     for place, part in ooda.parts:
         yield from under(place, list(_part_faults(part, spec, ooda)))
+
+
+def _needed_context(spec: CapsuleSpec) -> list[str]:
+    schema = spec.context_schema or {}
+    if schemas.schema_faults(schema):
+        return []
+    return [name for name in schema.get("required", ()) if name not in schemas.with_defaults(schema, {})]
 
 
 def _repeated(group: str, field: str, names: Sequence[str]) -> Iterator[Fault]:

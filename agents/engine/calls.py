@@ -51,6 +51,8 @@ class Call:
     edit: e.ToolEdited | None = None
     edit_seq: int | None = None
     blocked: e.GuardrailTriggered | None = None
+    withheld: bool = False
+    """A guardrail blocked its result."""
     hooked: frozenset[e.HookStage] = frozenset()
     """The stages whose hooks have had their say."""
     opinions: tuple[e.HookJudged, ...] = ()
@@ -149,6 +151,8 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
     match event := entry.event:
         case e.GuardrailTriggered(stage="tool_input", action="block"):
             return replace(call, blocked=event)
+        case e.GuardrailTriggered(stage="tool_output", action="block"):
+            return replace(call, withheld=True)
         case e.ToolEdited():
             edited = replace(call, edit=event, edit_seq=entry.seq, verdict=None, review=None, dry_run_seq=None)
             return edited if event.hooks else replace(edited, hooked=call.hooked - {"call"})
@@ -174,7 +178,7 @@ def evolve_call(call: Call, entry: e.Recorded) -> Call:
             return replace(call, probes=(call.probes or 0) + 1)
         case e.ToolStarted():
             first_sent_at = call.first_sent_at if call.may_have_run else entry.at
-            return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at)
+            return replace(call, state=CallState.RUNNING, intent=event, first_sent_at=first_sent_at, withheld=False)
         case e.ToolDelegated():
             return replace(call, children=())
         case e.ChildEvent():

@@ -20,7 +20,7 @@ def evolve(state: State, entry: e.Recorded) -> State:
             return replace(state, created=event, inquiry=Inquiry(entry.at, entry.at))
         case e.RunCreated(run_kind="ooda"):
             return replace(state, created=event, iteration=Iteration(entry.at))
-        case e.OodaEvent():
+        case e.OodaEvent() | e.ObserverFailed(stage=str()):
             return _after_ooda_event(state, entry)
         case e.RunCreated():
             turns, mocks = (Turn(),) if event.run_kind == "direct" else (), () if event.evaluation else None

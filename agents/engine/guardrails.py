@@ -1,6 +1,7 @@
 """Guardrails act on an entry before it is stored, so what they take out is kept nowhere."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -29,6 +30,11 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
             texts, acted = check("input", [message.content for message in event.messages])
             kept = () if _block(acted) else zip(event.messages, texts, strict=True)
             changes = {"messages": tuple(e.Message(role=message.role, content=text) for message, text in kept)}
+        case e.RunCreated(run_kind="ooda", iteration=None) if event.title or event.source:
+            # A model is shown these of an incident.
+            labels = event.model_dump(include={"title", "source"}, exclude_none=True)
+            texts, acted = check("input", list(labels.values()), state=replace(state, created=event))
+            changes = dict.fromkeys(labels) if _block(acted) else dict(zip(labels, texts, strict=True))
         case e.ScopeBrought():
             changes, acted = _screen_brought(event, state, context)
         case e.InputAnswered():
@@ -71,8 +77,10 @@ def objection(call: Call, state: State, context: Context) -> str:
 
 def _is_unscreened(end: e.RunEnded, state: State) -> bool:
     """Any other output was screened as the replies or the results that it is made of."""
-    if not isinstance(end, e.RunCompleted) or state.inquiry:
-        return bool(state.inquiry and end.output)
+    if state.inquiry or state.iteration:
+        return bool(end.output)
+    if not isinstance(end, e.RunCompleted):
+        return False
     rewritten = end.finish_reason == "handoff" and any(call.rewritten for call in state.batch)
     return rewritten or bool(state.created and state.created.run_kind == "direct")
 

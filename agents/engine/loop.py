@@ -113,7 +113,7 @@ def _ending(state: State, context: Context) -> e.Event | None:
     if state.iteration:
         # An action that was sent gets its result on record, whatever that took.
         sent = state.iteration.acting and state.batch[0].intent
-        return None if sent else _out_of_time(state, context) or limits.passed(state, context.capsule.limits)
+        return None if sent else _out_of_time(state, context) or iterating.past_a_limit(state, context.capsule.limits)
     if state.turns and state.turns[-1].is_last_word:
         return output.conclusion(state.turns, context.capsule.output_schema, context.capsule.limits)
     if handed := delegation.handed_over(state, context):

@@ -82,7 +82,7 @@ class Standing(Protocol):
     def is_acting(self, run: str) -> bool:
         """Whether that run's action is still open."""
 
-    def obstacle(self, action: OodaAction, parameters: dict[str, Any]) -> ActionHeld | None:
+    def obstacle(self, action: OodaAction, arguments: dict[str, Any]) -> ActionHeld | None:
         """Another run's call of this action, if one is open or cooling down."""
 
     def calls_elsewhere(self) -> Sequence[dict[str, Any]]:

@@ -125,7 +125,7 @@ class _Recorded:
     def is_acting(self, run: str) -> bool:
         return False
 
-    def obstacle(self, action: Action, parameters: dict[str, Any]) -> None:
+    def obstacle(self, action: Action, arguments: dict[str, Any]) -> None:
         """What stood in the way is in the log."""
 
     def history(self) -> None:

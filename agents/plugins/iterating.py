@@ -59,7 +59,7 @@ class PhaseInterception(Interception):
             return super().stopped(error)
         if self._stage in ("decision", "before_act") and (action := (self._it.decision or Decision()).action):
             return e.ActionHeld(tool=action, code="vetoed", hook=hook.name, reason=hook.reason(error))
-        return e.ObserverFailed(hook=hook.name, reason=hook.reason(error))
+        return e.ObserverFailed(hook=hook.name, stage=self._stage, reason=hook.reason(error))
 
     @property
     def _scope(self) -> Scope:

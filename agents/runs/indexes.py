@@ -64,6 +64,9 @@ def changes_lists(before: State, after: State, entries: list[e.Recorded]) -> boo
 
 def _index(run: Run, entry: e.Recorded) -> None:
     event = entry.event
+    if isinstance(event, e.RunCreated) and (event.title or "") != run.title:
+        run.title = (event.title or "")[:255]
+        run.save(update_fields=["title"])
     if isinstance(event, e.ApprovalRequested):
         terms = {"revision": event.revision, "requirements": event.requirements, "expires_at": event.expires_at}
         voting.open_request(event.approval, subject=run.id, at=entry.at, **terms)  # type: ignore[arg-type]

@@ -35,7 +35,7 @@ def under_way(agent: Agent) -> Run | None:
     run = agent.newest
     if run is None or run.finished_at:
         return None
-    waits = run.status in (*NEEDS_A_PERSON, RunStatus.WAITING_CHILDREN)
+    waits = run.paused_by or run.status in (*NEEDS_A_PERSON, RunStatus.WAITING_CHILDREN)
     return None if waits and Remedy.objects.filter(call__run=run).exists() else run
 
 
@@ -45,6 +45,14 @@ def scope_of(run: Run) -> Scope:
     return Scope(
         logs.fold(run.id, State()), Context(run.id, spec_of(run.version_id), run.changed_at, standing, str, str)
     )
+
+
+def last_kept(run: Run | None) -> Run | None:
+    """It, or the last before it in the same loop that was not erased: an open request must not be forgotten."""
+    if run is None or not run.erased_at:
+        return run
+    kept = Run.objects.filter(capsule=run.capsule_id, parent=run.parent_id, iteration__lt=run.iteration, erased_at=None)
+    return kept.order_by("iteration").last()
 
 
 def ending_of(run_id: str) -> e.IterationEnded | None:
@@ -94,7 +102,7 @@ def _created(agent: Agent, version: CapsuleVersion, **facts: Any) -> e.RunCreate
 
 
 def _began(previous: Run | None, version: CapsuleVersion) -> e.IterationBegan:
-    if previous is None or previous.erased_at:
+    if (previous := last_kept(previous)) is None:
         return e.IterationBegan()
     carried = carrying.after(scope_of(previous))
     if previous.version_id != version.id:

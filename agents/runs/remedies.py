@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from agents.engine import events as e
-from agents.engine.calls import Call, CallState
+from agents.engine.calls import CallState
 from agents.engine.ooda import acting
 from agents.engine.state import State
 from agents.models import Remedy, Run
@@ -33,44 +33,38 @@ def of_capsule(capsule_id: str) -> QuerySet[Remedy]:
 
 
 def status_of(run_id: str) -> ActionStatus:
-    return _status(logs.fold(run_id, State()))
+    return acting.status_of(logs.fold(run_id, State()))
 
 
 def is_open(run_id: str) -> bool:
     return Remedy.objects.filter(call__run=run_id, call__state__in=OPEN).exists()
 
 
-def obstacle(run: Run, action: Action, parameters: dict[str, Any], now: datetime) -> e.ActionHeld | None:
+def obstacle(run: Run, action: Action, arguments: dict[str, Any], now: datetime) -> e.ActionHeld | None:
     """With no cool-down too, what ended after `run` began is something that its observations may not show.
 
-    One withdrawn request was a blip, which must not delay the next. Two are flapping.
+    One withdrawn request was a blip, which must not delay the next. Two are flapping. Nor may someone whom
+    the gate turns away delay the agent.
     """
     cooldown = timedelta(seconds=action.cooldown_seconds)
     recent = Q(call__state__in=OPEN) | Q(call__run__changed_at__gt=min(now - cooldown, run.created_at))
     found = of_capsule(run.capsule_id).filter(recent, call__tool=action.tool)
     blips = 0
     for row in sorted((remedy.call for remedy in found), key=lambda call: (call.state in OPEN, call.id), reverse=True):
-        other, theirs = row.run, _call(state := logs.fold(row.run_id, State()))
-        asked = {name: value for name, value in (theirs.request.arguments or {}).items() if name in parameters}
-        if not (other.erased_at or jsontext.same(action.target(theirs.arguments), action.target(parameters))):
+        other, state = row.run, logs.fold(row.run_id, State())
+        (theirs,), status = state.batch, acting.status_of(state)
+        asked = theirs.request.arguments or {}
+        # An approver's edit does not leave the target that was asked for free to be asked for again.
+        targets = (action.target(asked), action.target(theirs.arguments))
+        if not (other.erased_at or any(jsontext.same(target, action.target(arguments)) for target in targets)):
             continue
-        if _status(state) == "withdrawn" and (blips := blips + 1) == 1:
+        if (status == "denied" and not other.iteration) or (status == "withdrawn" and (blips := blips + 1) == 1):
             continue
         about: dict[str, Any] = {"tool": action.tool, "run": other.id}
         if row.state not in OPEN:
             until = timestamp(max(other.changed_at + cooldown, now))[:19].replace("T", " ")
             return e.ActionHeld(**about, code="cooldown", reason=f"It is cooling down until {until} UTC.")
         own = other.iteration is not None and other.parent_id == run.parent_id
-        same = jsontext.same(asked, parameters)
+        same = jsontext.same(asked, arguments)
         return e.ActionHeld(**about, code="waiting", same=same, own=own, reason="An earlier call of it has not ended.")
     return None
-
-
-def _status(state: State) -> ActionStatus:
-    return acting.status_of(_call(state), withdrawn=bool(state.iteration and state.iteration.withdrawn))
-
-
-def _call(state: State) -> Call:
-    """An action is its run's last call, and alone in its turn."""
-    (call,) = state.batch
-    return call

@@ -122,8 +122,8 @@ class Standing:
     def is_acting(self, run: str) -> bool:
         return remedies.is_open(run)
 
-    def obstacle(self, action: Action, parameters: dict[str, Any]) -> e.ActionHeld | None:
-        return remedies.obstacle(self._run, action, parameters, self._account.now)
+    def obstacle(self, action: Action, arguments: dict[str, Any]) -> e.ActionHeld | None:
+        return remedies.obstacle(self._run, action, arguments, self._account.now)
 
     def calls_elsewhere(self) -> list[dict[str, Any]]:
         return logs.calls_elsewhere(self._run)

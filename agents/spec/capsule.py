@@ -125,8 +125,11 @@ class CapsuleSpec(Document):
         return [tool for tool in shown if self.ooda is None or self.only_looks(tool)]
 
     def only_looks(self, tool: Tool) -> bool:
-        """Whether an OODA agent may call it without deciding to. A subagent could do anything."""
-        return tool.only_reads and tool.kind != "agent" and not (self.ooda and self.ooda.action(tool.name))
+        """Whether an OODA agent may call it without deciding to. A subagent could do anything, and a client could
+        keep the agent waiting.
+        """
+        is_action = self.ooda and self.ooda.action(tool.name)
+        return tool.only_reads and tool.kind not in ("agent", "client") and not is_action
 
     @property
     def hosted(self) -> list[HostedTool]:

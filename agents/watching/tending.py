@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from agents.engine import events as e
-from agents.engine.ooda import acting, carrying
-from agents.models import Agent, Remedy
+from agents.engine.ooda import acting, carrying, incidents
+from agents.engine.state import RunStatus
+from agents.models import Agent, Remedy, Run
 from agents.runs import iterations
 from agents.runs.journal import appending
 from agents.watching import steering
@@ -57,7 +58,7 @@ def _come_round(agent: Agent, now: datetime) -> None:
     by = principals.for_new_runs(agent.tenant, agent.started_by, agent.started_via, "started this agent")
     _, version, ooda = steering.opened(agent.capsule.name, by, Permission.START_RUNS)
     interval = timedelta(seconds=ooda.interval_seconds)
-    if iterations.under_way(agent):
+    if iterations.under_way(agent) or _gives_way(agent, now):
         agent.due_at = now + min(WHILE_BUSY, interval)
     elif (ooda.mode, agent.status) == ("continuous", "running") or (ooda.mode == "event-driven" and _unsettled(agent)):
         steering.iterate(agent, version, ooda, {}, "loop", by)
@@ -67,8 +68,17 @@ def _come_round(agent: Agent, now: datetime) -> None:
     agent.save(update_fields=["due_at"])
 
 
-def _unsettled(agent: Agent) -> bool:
-    if agent.newest_own is None or agent.newest_own.erased_at:
+def _gives_way(agent: Agent, now: datetime) -> bool:
+    """A loop whose iterations outlast its interval would otherwise leave incidents no turn."""
+    last = agent.newest
+    if not (last and last.finished_at) or last.parent_id or now - last.finished_at > incidents.LATEST + WHILE_BUSY:
         return False
-    scope = iterations.scope_of(agent.newest_own)
+    active = (RunStatus.QUEUED, RunStatus.RUNNING)
+    return Run.objects.filter(capsule=agent.capsule_id, kind="ooda", iteration=None, status__in=active).exists()
+
+
+def _unsettled(agent: Agent) -> bool:
+    if (last := iterations.last_kept(agent.newest_own)) is None:
+        return False
+    scope = iterations.scope_of(last)
     return bool((scope.it.situation and scope.it.situation.anomalies) or carrying.after(scope).awaited)

@@ -36,7 +36,8 @@ def test_no_intent_is_recorded_once_a_stop_has_answered(api, target):
     api.post("stops", {})
     recorded = api.list("ledger/entries", kind="tool.started")
     for run in runs:
-        paused(api, run)
+        eventually(lambda run=run: (now := api.get(f"runs/{run['id']}"))["paused_by"] or now["finished_at"])
+    assert len(recorded) < 6 * 40
     assert api.list("ledger/entries", kind="tool.started") == recorded
     assert len(target.effects) == len(recorded)
 

@@ -191,3 +191,20 @@ def test_an_alert_that_resolves_withdraws_its_incidents_request(watch, api, targ
     assert (run["status"], run["output"]["assessment"]["resolved"], run["priority"]) == ("completed", True, 100)
     assert ([one["status"] for one in api.list("approvals")], target.effects) == (["cancelled"], [])
     watch.assert_all_replays()
+
+
+def test_guardrails_see_an_incidents_title_and_every_output(watch, api):
+    guardrails = [
+        {"at": "input", "pattern": "CARD-[0-9]+", "action": "redact", "replacement": "*"},
+        {"at": "input", "pattern": "EVIL", "action": "block"},
+        {"at": "output", "pattern": "SECRET", "action": "redact"},
+    ]
+    finding = {"kind": "rules", "rules": [{"when": "true", "finding": "A SECRET.", "priority": "low"}]}
+    watch.publish(orienters=[finding], capsule={"guardrails": guardrails})
+    incident = watch.report(title="Of CARD-1", source="CARD-2")
+    assert (incident["status"], incident["title"], incident["source"]) == ("completed", "Of *", "*")
+    assert "SECRET" not in str([incident, api.list("runs", parent=incident["id"], kind="ooda")])
+    assert "CARD-" not in str(api.events(incident) + api.events(watch.iterations[0]))
+    blocked = watch.report(title="EVIL")
+    assert (blocked["error"]["code"], blocked["title"]) == ("guardrail_blocked", None)
+    watch.assert_all_replays()

@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from tests.support.client import at_once, http
+from tests.support.target import Answer
 from tests.support.waiting import eventually
 
 
@@ -118,3 +121,17 @@ def test_content_is_for_those_who_may_read_runs(watch, api):
     assert (seen["iterations"], seen["latest"], seen["capabilities"]) == (1, None, None)
     api.limited_to("someone").get("capsules/ops/agent", expect=403)
     steer(api.limited_to("someone"), "trigger", expect=403)
+
+
+def test_a_loop_that_is_overdue_leaves_a_waiting_incident_its_turn(watch, api, target):
+    slow = threading.Event()
+    target.usual = lambda _: Answer(hold=slow)
+    watch.publish(mode="continuous", interval_seconds=1)
+    steer(api, "start")
+    target.wait_for(1)
+    # The longer it has waited, the more seldom it asks.
+    incident = watch.report(wait=6)
+    slow.set()
+    watch.ended(incident)
+    steer(api, "pause")
+    assert watch.iterations[1]["id"] == api.list("runs", parent=incident["id"], kind="ooda")[0]["id"]

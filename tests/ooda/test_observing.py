@@ -148,6 +148,9 @@ def test_queries_of_a_real_prometheus(watch, api, tmp_path):
         ({"orienters": [{"kind": "model"}], "capsule": {"model": None}}, "/ooda/orienters/0/kind", "`model`"),
         ({"orienters": [{"kind": "plugin", "plugin": "x", "function": "f"}]}, "/ooda/orienters/0/plugin", "'x'"),
         ({"capsule": {"compaction": True}}, "/compaction", "cannot have"),
+        ({"capsule": {"questions": True}}, "/questions", "cannot have"),
+        ({"capsule": {"limits": {"max_tool_calls": 1}}}, "/limits/max_tool_calls", "up to 2 calls"),
+        ({"mode": "event-driven", "capsule": {"context_schema": {"required": ["it"]}}}, "/ooda/mode", "'it'"),
     ],
 )
 def test_a_fault_in_the_section_is_named_at_publication(watch, api, changes, pointer, words):

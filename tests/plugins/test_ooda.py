@@ -107,7 +107,7 @@ def test_other_functions_that_fail_are_recorded_and_skipped(watch, api, plugin, 
     watch.publish(**WITH_MINE, orienters=[part("fails")], strategies=strategies)
     watch.down = True
     run = watch.look()
-    assert (len(run["output"]["errors"]), len(api.events(run, "hook.failed")), len(target.effects)) == (2, 4, 1)
+    assert (len(run["output"]["errors"]), len(api.events(run, "hook.failed")), len(target.effects)) == (4, 4, 1)
     watch.assert_all_replays()
 
 
@@ -125,3 +125,18 @@ def test_a_patch_cannot_lower_an_actions_autonomy_and_the_start_can_be_stopped(w
         "hook_stopped",
         [],
     )
+
+
+def test_a_failing_hook_is_no_sign_that_what_it_saw_has_cleared(watch, api, plugin):
+    answers = [[Observation(severity="critical")]]
+
+    @plugin.ooda.observations
+    def extra(run, iteration):
+        return answers.pop()
+
+    watch.publish(capsule={"plugins": ["mine"]}, rule={"when": "size(situation.anomalies) > 0"})
+    assert watch.look()["status"] == "waiting_approval"
+    blind = watch.look()
+    assert (blind["output"]["healthy"], len(blind["output"]["errors"])) == (None, 1)
+    assert api.events(blind, "ooda.withdrawal_requested") == []
+    watch.assert_all_replays()

@@ -79,6 +79,7 @@ class ObserverFailed(Event):
     kind = "hook.failed"
     family = Family.METADATA
     hook: str
+    stage: HookStage | None = None
     reason: Content[str] = ""
 
 

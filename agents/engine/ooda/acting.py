@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agents.engine import events as e
-from agents.engine import gate, hooks
+from agents.engine import gate, guardrails, hooks
 from agents.engine.calls import Call, CallState
 from agents.engine.conditions import ConditionError
 from agents.engine.ooda import observing
@@ -34,9 +34,9 @@ def proceed(decision: Decision, scope: Scope) -> Step | None:
     if it.acting:
         acted = None if it.result else Record([e.Acted(tool=action.tool, result=_result(action, scope))])
         return acted or hooks.on_phase("after_act", state, context)
-    if held := _held(action, decision, scope):
-        return Record([held])
     call = observing.request(action.tool, decision.parameters, state.step, context)
+    if held := _held(action, decision, scope) or _obstacle(action, call, scope):
+        return Record([held])
     begun = e.ActionBegun(tool=action.tool, explanation="\n".join(filter(None, _explanation(action, decision, scope))))
     return hooks.on_phase("before_act", state, context) or Record([begun, call])
 
@@ -56,16 +56,18 @@ def may_be_withdrawn(call: Call) -> bool:
 def is_over(awaited: e.Awaited, scope: Scope) -> bool:
     """Whether the fault that it was wanted for has cleared. To be unable to tell is not that."""
     it, ooda = scope.it, scope.ooda
-    if not (it.decision and it.observed):
+    if not (it.decision and it.observed) or it.skipped:
         return False
-    blind = {*it.observed.errors, *(ooda.orienters[one.part].label for one in it.assessed if one.errors)}
+    blind = {*scope.unseen, *(ooda.orienters[one.part].label for one in it.assessed if one.errors)}
     if not blind.isdisjoint(awaited.causes) or any(awaited.action in one.doubted for one in it.considered):
         return False
     wanted = (it.decision, *it.decision.alternatives) if it.decision.action else ()
     return not any(_is_for(awaited, choice, ooda) for choice in wanted)
 
 
-def status_of(call: Call, *, withdrawn: bool) -> ActionStatus:
+def status_of(state: State) -> ActionStatus:
+    """An action is its run's last call, and alone in its turn."""
+    (call,) = state.batch
     match call.state:
         case CallState.COMPLETED:
             return "completed"
@@ -73,8 +75,10 @@ def status_of(call: Call, *, withdrawn: bool) -> ActionStatus:
             return "failed"
         case CallState.DENIED:
             return "refused" if getattr(call.outcome, "code", None) in ("approver", "expired") else "denied"
+        case CallState.CANCELLED if state.iteration and state.iteration.withdrawn:
+            return "withdrawn"
         case CallState.CANCELLED:
-            return "withdrawn" if withdrawn else "refused"
+            return "refused" if state.cancel_requested else "denied"
     return "waiting"
 
 
@@ -92,9 +96,16 @@ def _held(action: Action, decision: Decision, scope: Scope) -> e.ActionHeld | No
         about: dict[str, Any] = {"tool": action.tool, "run": earlier.run}
         if earlier.status == "refused":
             return e.ActionHeld(**about, code="refused", reason="It was refused, and the fault has not cleared since.")
-        if earlier.status == "completed" and scope.it.carried.incident:
-            return e.ActionHeld(**about, code="done", reason="It was already taken for this incident.")
-    return scope.context.standing.obstacle(action, decision.parameters)
+        if earlier.status in ("completed", "failed", "denied") and scope.it.carried.incident:
+            return e.ActionHeld(**about, code="done", reason="It was already tried for this incident.")
+    return None
+
+
+def _obstacle(action: Action, call: e.ToolRequested, scope: Scope) -> e.ActionHeld | None:
+    """Other runs' calls are on record as guardrails left them, so this one is compared as they would leave it."""
+    screened, *_ = guardrails.screen(call, scope.state, scope.context)
+    assert isinstance(screened, e.ToolRequested)
+    return scope.context.standing.obstacle(action, screened.arguments or {})
 
 
 def _explanation(action: Action, decision: Decision, scope: Scope) -> Iterator[str]:
@@ -113,7 +124,7 @@ def _explanation(action: Action, decision: Decision, scope: Scope) -> Iterator[s
 
 def _result(action: Action, scope: Scope) -> ActionResult:
     (call,) = scope.state.batch
-    status = status_of(call, withdrawn=scope.it.withdrawn)
+    status = status_of(scope.state)
     done = status == "completed"
     return ActionResult(
         action=action.tool,

@@ -43,7 +43,7 @@ def ending(scope: Scope) -> e.IterationEnded:
     if it.acting and not own:
         (call,) = state.batch
         about: dict[str, Any] = {"action": call.tool, "parameters": call.arguments, "output": call.output}
-        own = [ActionResult(**about, run=scope.context.run, status=acting.status_of(call, withdrawn=it.withdrawn))]
+        own = [ActionResult(**about, run=scope.context.run, status=acting.status_of(state))]
     blind = bool(it.observed and it.observed.errors) and all(one.source == INCIDENT for one in it.observations)
     stumbled = blind or any(one.errors for one in (*it.assessed, *it.considered))
     return e.IterationEnded(
@@ -92,6 +92,7 @@ def _awaited(scope: Scope) -> Iterator[e.Awaited]:
     assert it.situation is not None
     for one in it.carried.awaited:
         lasts = (one.status == "refused" or not one.own) and not acting.is_over(one, scope)
+        lasts |= one.status == "refused" and _is_only_heeded(one, scope)
         if (
             (one.status == "waiting" and one.own)
             or (lasts and one.status in ("waiting", "refused"))
@@ -105,3 +106,11 @@ def _awaited(scope: Scope) -> Iterator[e.Awaited]:
         causes = tuple(dict.fromkeys(anomaly.source for anomaly in it.situation.anomalies))
         own = joined.own if joined else True
         yield e.Awaited(run=run, action=it.decision.action, parameters=it.decision.parameters, causes=causes, own=own)
+
+
+def _is_only_heeded(refused: e.Awaited, scope: Scope) -> bool:
+    """A model that is told of a refusal may stop choosing the action, though the fault is as it was."""
+    it = scope.it
+    by_a_model = any(one.decision and scope.ooda.strategies[one.part].kind == "model" for one in it.considered)
+    unwell = {anomaly.source for anomaly in (it.situation.anomalies if it.situation else ())}
+    return by_a_model and bool(refused.causes) and unwell.issuperset(refused.causes)

@@ -14,7 +14,8 @@ from agents.spec.inputs import PRIORITY_WORDS
 from agents.spec.ooda import Ooda
 
 MOST_FINDINGS = 50
-_SOONEST, _LATEST = timedelta(seconds=0.25), timedelta(seconds=15)
+_SOONEST, LATEST = timedelta(seconds=0.25), timedelta(seconds=15)
+"""How long an incident lets pass before it asks for its turn again."""
 
 
 def submitted(state: State) -> Incident:
@@ -49,7 +50,7 @@ def proceed(state: State, context: Context, cut_short: e.RunEnded | None) -> Ste
         return Record([e.IterationStarted(run=context.new_id("run"))])
     if inquiry.awaits or (due and due <= context.now):
         # No other tree's commit wakes it, so it asks again.
-        soon = context.now + min(max((context.now - inquiry.stirred_at) / 4, _SOONEST), _LATEST)
+        soon = context.now + min(max((context.now - inquiry.stirred_at) / 4, _SOONEST), LATEST)
         return Wait(min(soon, due) if due and due > context.now else soon)
     return Wait(due)
 
@@ -82,7 +83,8 @@ def _ending(inquiry: Inquiry, ooda: Ooda) -> e.RunEnded | None:
     if last.status != "completed" or last.report is None:
         return e.RunFailed(code=last.code or "iteration_cancelled", detail=last.detail or "An iteration was cancelled.")
     report, done = last.report, any(action.status == "completed" for action in actions)
-    if report.held == "waiting":
+    # An action that ended after the last look began is yet to be verified.
+    if report.held == "waiting" or {one.run for one in actions} - {one.run for one in last.actions}:
         return None
     unsettled = report.action or report.held == "cooldown" or (done and report.healthy is False)
     counted = sum(ended.waits_for is None for ended in inquiry.endings)

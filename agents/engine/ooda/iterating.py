@@ -1,13 +1,16 @@
 """One iteration: observe, orient, decide, act, with plugins' hooks between them."""
 
+from dataclasses import replace
 from functools import partial
 
 from agents.engine import events as e
-from agents.engine import hooks
+from agents.engine import hooks, limits
+from agents.engine.calls import CallState
 from agents.engine.ooda import acting, deciding, observing, orienting
 from agents.engine.ooda.scope import Scope
 from agents.engine.state import State
 from agents.engine.steps import Context, Record, Step
+from agents.spec.capsule import Limits
 from agents.spec.findings import INCIDENT, ActionResult, IterationReport
 from tenants import jsontext
 
@@ -31,19 +34,28 @@ def proceed(state: State, context: Context) -> Step:
     return hook("decision") or acting.proceed(it.decision, scope) or hook("loop_end") or Record([_end(scope)])
 
 
+def past_a_limit(state: State, own: Limits) -> e.RunFailed | None:
+    """Neither failing observers nor a model that has used up its share may keep the rules from running."""
+    observing_calls = state.turns[0].calls if state.turns else ()
+    usage = state.usage.plus(tool_errors=-sum(call.state == CallState.FAILED for call in observing_calls))
+    # What is spent is checked before each model call, if it can be counted.
+    unlimited = {name: None for name in limits.SHARED if name != "max_cost" or usage.cost}
+    return limits.passed(replace(state, usage=usage), own.model_copy(update=unlimited))
+
+
 def report(scope: Scope) -> IterationReport | None:
     it = scope.it
     if not (it.observed and it.situation and it.decision):
         return None
     faulty = any(anomaly.source != INCIDENT for anomaly in it.situation.anomalies)
-    blind = it.observed.errors or all(one.source == INCIDENT and one.severity != "info" for one in it.observations)
+    hearsay = all(one.source == INCIDENT and one.severity != "info" for one in it.observations)
     return IterationReport(
         situation=it.situation,
         decision=it.decision,
         held=it.held.code if it.held else None,
         action=it.result,
         errors=tuple(it.errors),
-        healthy=False if faulty else None if blind else True,
+        healthy=False if faulty else None if scope.unseen or it.skipped or hearsay else True,
     )
 
 

@@ -30,11 +30,14 @@ class _Failed(Exception):
 
 
 def begin(scope: Scope) -> list[e.Event]:
-    """Those that have waited longest go first, as far as the cost allows."""
-    observers, left, chosen = scope.ooda.observers, scope.ooda.max_observation_cost, []
-    seen = scope.it.carried.observed_at
+    """Those that have waited longest go first, as far as the cost allows. After an action, and for an incident, only
+    a fresh look at everything will do.
+    """
+    observers, carried, chosen = scope.ooda.observers, scope.it.carried, []
+    afresh, seen = carried.news or carried.incident, carried.observed_at
+    left = None if afresh else scope.ooda.max_observation_cost
     for index, observer in sorted(enumerate(observers), key=lambda pair: seen.get(pair[1].name, _NEVER)):
-        if _is_due(observer, scope) and (left is None or observer.cost <= left):
+        if (afresh or _is_due(observer, scope)) and (left is None or observer.cost <= left):
             chosen.append(index)
             left = left and left - observer.cost
     calls = (request(observers[n].tool_name, _arguments(observers[n]), 0, scope.context) for n in sorted(chosen))
@@ -73,9 +76,8 @@ def finish(scope: Scope) -> e.Observed:
 
 
 def _is_due(observer: Observer, scope: Scope) -> bool:
-    """After an action, and for an incident, only a fresh look will do."""
     carried = scope.it.carried
-    if carried.news or carried.incident or observer.name not in carried.observed_at:
+    if observer.name not in carried.observed_at:
         return True
     # Iterations are not quite evenly spaced, and one that is a moment early must not wait for the next.
     leeway = min(observer.interval_seconds, scope.ooda.interval_seconds) / 10
@@ -95,9 +97,10 @@ def _incident(scope: Scope) -> Iterator[Observation]:
 
 def _read(observer: Observer, call: Call, failures: int) -> list[Observation]:
     unanswered = call.state == CallState.FAILED and getattr(call.outcome, "code", None) in _NO_GOOD_ANSWER
-    if isinstance(observer, HttpCheck) and (unanswered or call.state == CallState.COMPLETED):
+    answered, readable = call.state == CallState.COMPLETED, not (call.stopped or call.withheld)
+    if isinstance(observer, HttpCheck) and (unanswered or (answered and (readable or observer.healthy is None))):
         return [_check(observer, call, failures)]
-    if call.state != CallState.COMPLETED or call.stopped:
+    if not (answered and readable):
         raise _Failed(jsontext.as_text(call.output))
     if isinstance(observer, PrometheusQuery):
         return [_metric(observer, call.output)]

@@ -16,6 +16,8 @@ class Iteration:
     chosen: e.ObserversChosen | None = None
     observed: e.Observed | None = None
     added: tuple[f.Observation, ...] = ()
+    skipped: tuple[e.ObserverFailed, ...] = ()
+    """The hooks that might have added to what it observed, or to its situation."""
     part: e.PartBegan | None = None
     """The orienter or strategy that is at work."""
     assessed: tuple[e.Assessed, ...] = ()
@@ -39,13 +41,14 @@ class Iteration:
     @property
     def errors(self) -> list[str]:
         failed = (f"{name}: {why}" for name, why in (self.observed.errors if self.observed else {}).items())
-        return [*failed, *(error for ended in (*self.assessed, *self.considered) for error in ended.errors)]
+        of_parts = (error for ended in (*self.assessed, *self.considered) for error in ended.errors)
+        return [*failed, *(one.reason for one in self.skipped), *of_parts]
 
     @property
     def gist(self) -> tuple[str, ...]:
         """What differs between two iterations only if something has happened."""
         found = [f"{one.source} {one.severity}" for one in (self.situation.anomalies if self.situation else ())]
-        failed = [*(self.observed.errors if self.observed else ())]
+        failed = [*(self.observed.errors if self.observed else ()), *(one.hook for one in self.skipped)]
         failed += [f"{ended.kind} {ended.part}" for ended in (*self.assessed, *self.considered) if ended.errors]
         outcome = [f"{self.held.tool} {self.held.code}"] if self.held else []
         outcome += [f"{self.decision.action} waiting"] if self.acting and self.decision else []
@@ -111,6 +114,8 @@ def evolve_iteration(it: Iteration, event: e.Event) -> Iteration:
         case e.Patched():
             patched = replace(it, situation=event.situation or it.situation, decision=event.decision or it.decision)
             return replace(patched, added=(*it.added, *(event.observations or ())))
+        case e.ObserverFailed(stage="observations" | "situation"):
+            return replace(it, skipped=(*it.skipped, event))
         case e.WithdrawalRequested():
             return replace(it, withdrawals=it.withdrawals | {event.run})
         case e.ActionHeld():

@@ -36,6 +36,15 @@ class Scope:
         assert self.context.capsule.ooda is not None, "only an OODA capsule has iterations"
         return self.context.capsule.ooda
 
+    @property
+    def unseen(self) -> set[str]:
+        """The observers that failed, or that were not asked and have no observation that stands."""
+        it = self.it
+        assert it.chosen is not None
+        assert it.observed is not None
+        unasked = {one.name for index, one in enumerate(self.ooda.observers) if index not in it.chosen.observers}
+        return {*it.observed.errors, *(unasked - {one.source for one in it.observations})}
+
     def variables(self, situation: Situation) -> dict[str, Any]:
         """The time is the iteration's start, so that a rule gives one answer all through it."""
         run = replace(run_situation(self.state, self.context), now=self.it.at).variables(self.context.capsule, None)
