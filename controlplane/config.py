@@ -58,6 +58,7 @@ def _default_data_dir() -> Path:
 
 
 Key = Annotated[str, AfterValidator(_long_enough)]
+Origin = Annotated[HttpUrl, AfterValidator(_origin_only)]
 
 
 class Config(BaseSettings):
@@ -74,7 +75,8 @@ class Config(BaseSettings):
     encryption_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = []
     signing_keys: Annotated[list[Key], NoDecode, BeforeValidator(_split)] = []
     checkpoint_seconds: float = Field(60, ge=1)
-    public_url: Annotated[HttpUrl, AfterValidator(_origin_only)] = HttpUrl("http://127.0.0.1:8000")
+    public_url: Origin = HttpUrl("http://127.0.0.1:8000")
+    cors_origins: Annotated[list[Origin], NoDecode, BeforeValidator(_split)] = []
     lease_seconds: float = Field(30, ge=1, le=3600)
     egress_allow: Annotated[list[Annotated[str, AfterValidator(_destination)]], NoDecode, BeforeValidator(_split)] = []
     ca_bundle: FilePath | None = None

@@ -12,6 +12,7 @@ from tenants.errors import NotFound, Problem, TooFast
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
+    path("api/v1/tenants/<slug:slug>/", include("controlplane.protocols.urls")),
     path("api/", include("controlplane.api.urls")),
     path("", include("frontend.urls")),
 ]

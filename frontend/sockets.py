@@ -1,6 +1,7 @@
 """What all sockets share: who is reading."""
 
 import asyncio
+from typing import Any
 from urllib.parse import urlsplit
 
 from channels.generic.websocket import AsyncWebsocketConsumer
@@ -9,11 +10,13 @@ from django.contrib.auth import get_user
 from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpRequest
 
-from tenants import principals
+from tenants import principals, user_tokens
 from tenants.errors import Forbidden, Unauthenticated
 from tenants.principals import Principal
 
 NO_LONGER_ALLOWED = 4403
+SUBPROTOCOL = "controlplane"
+"""A browser cannot set headers, so it offers this and its token as subprotocols."""
 
 
 class Socket(AsyncWebsocketConsumer):
@@ -26,6 +29,9 @@ class Socket(AsyncWebsocketConsumer):
         found: dict[str, str] = self.scope["url_route"]["kwargs"]
         return found
 
+    async def accept(self, subprotocol: str | None = None, headers: Any = None) -> None:
+        await super().accept(SUBPROTOCOL if SUBPROTOCOL in self.scope["subprotocols"] else subprotocol, headers)
+
     async def disconnect(self, code: int) -> None:
         for task in self.tasks:
             task.cancel()
@@ -35,6 +41,8 @@ class Socket(AsyncWebsocketConsumer):
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
         if "authorization" in headers:
             return principals.for_headers(headers["authorization"], headers.get("x-end-user"), slug)
+        for token in (one for one in self.scope["subprotocols"] if one.startswith(user_tokens.PREFIX)):
+            return principals.for_headers(f"Bearer {token}", None, slug)
         origin = headers.get("origin", "")
         if origin != settings.PUBLIC_URL and urlsplit(origin).netloc != headers.get("host"):
             raise Forbidden("A page from another site cannot use this session.")

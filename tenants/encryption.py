@@ -53,10 +53,13 @@ def sign(text: str) -> str:
     return _signature(text, settings.ENCRYPTION_KEYS[0])
 
 
+def signatures(text: str) -> list[str]:
+    """Under every key, the one that signs first."""
+    return [_signature(text, key) for key in settings.ENCRYPTION_KEYS]
+
+
 def is_signed(text: str, signature: str) -> bool:
-    return any(
-        hmac.compare_digest(_signature(text, key).encode(), signature.encode()) for key in settings.ENCRYPTION_KEYS
-    )
+    return any(hmac.compare_digest(each.encode(), signature.encode()) for each in signatures(text))
 
 
 def _signature(text: str, key: bytes) -> str:

@@ -47,6 +47,11 @@ def same(one: Any, other: Any) -> bool:
     return bool(map_scalars(one, _typed) == map_scalars(other, _typed))
 
 
+def whole(scalar: Any) -> Any:
+    """50.0 as 50."""
+    return int(scalar) if isinstance(scalar, float) and scalar.is_integer() else scalar
+
+
 def _typed(scalar: Any) -> tuple[bool, Any]:
     return isinstance(scalar, bool), scalar
 

@@ -6,12 +6,14 @@ from typing import Any
 
 from django.utils import timezone
 
+from tenants import user_tokens
 from tenants.database import database_now
 from tenants.errors import Forbidden, NotFound, Unauthenticated
 from tenants.ids import credential_hash
 from tenants.models import ApiKey, Member, Tenant, User
 from tenants.roles import CAPSULE_PERMISSIONS, END_USER_PERMISSIONS, Permission, Role
 from tenants.scope import across_tenants, tenant_scope
+from tenants.user_tokens import UserToken
 from tenants.validation import header_label
 
 SYSTEM = "system"
@@ -32,17 +34,20 @@ class Principal:
     narrowed: bool = False
     """The key has fewer rights than its person, so it does not own what they did by other means."""
     second_factor: bool = False
+    token: UserToken | None = field(default=None, compare=False, repr=False)
+    """What was shown in place of `key`."""
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """What higher layers have looked up about this principal. It lives for one request."""
 
     @property
     def grantable(self) -> frozenset[Permission]:
         """The most that a grant on a capsule can give. It never widens a key that was made narrow."""
-        return self.permissions if self.narrowed else END_USER_PERMISSIONS if self.end_user else CAPSULE_PERMISSIONS
+        most = self.permissions if self.narrowed else END_USER_PERMISSIONS if self.end_user else CAPSULE_PERMISSIONS
+        return most & self.token.permissions if self.token else most
 
     @property
     def only_capsules(self) -> list[str]:
-        return list(self.key.capsules) if self.key else []
+        return [self.token.capsule] if self.token else list(self.key.capsules) if self.key else []
 
     @property
     def is_person(self) -> bool:
@@ -108,8 +113,11 @@ def for_headers(authorization: str, end_user: str | None, slug: str) -> Principa
     scheme, _, credential = authorization.partition(" ")
     if scheme.lower() != "bearer" or not credential.strip():
         raise Unauthenticated("Send an API key in the header `Authorization: Bearer KEY`.")
+    credential = credential.strip()
+    token = user_tokens.opened(credential) if credential.startswith(user_tokens.PREFIX) else None
+    which = {"id": token.key} if token else {"hash": credential_hash(credential)}
     with across_tenants():
-        key = ApiKey.objects.select_related("tenant").filter(hash=credential_hash(credential.strip())).first()
+        key = ApiKey.objects.select_related("tenant").filter(**which).first()
     if key is None:
         raise Unauthenticated("This API key is not known. Check that all of it was copied.")
     principal = for_key(key)
@@ -117,7 +125,11 @@ def for_headers(authorization: str, end_user: str | None, slug: str) -> Principa
         raise no_such_tenant(slug)
     admitted(principal)
     limit = header_label("X-End-User", end_user)
-    return principal.limited_to(limit) if limit else principal
+    if token is None:
+        return principal.limited_to(limit) if limit else principal
+    if limit not in (None, token.user):
+        raise Forbidden("This token is for one end user, and `X-End-User` names another.")
+    return replace(principal, token=token, end_user=token.user, permissions=principal.permissions & token.permissions)
 
 
 def for_key(key: ApiKey) -> Principal:

@@ -42,7 +42,7 @@ def erase(thread_ids: list[str], erasure: str, now: datetime, by: Principal) -> 
     """The threads' own titles, tags and users. Returns how many payloads held them."""
     payloads, _ = Payload.objects.filter(entry__subject__in=thread_ids).delete()
     threads = Thread.objects.filter(id__in=thread_ids)
-    threads.update(user="", title="", tags="", erased_at=now)
+    threads.update(user="", alias="", title="", tags="", erased_at=now)
     for id, capsule in threads.values_list("id", "capsule__name"):
         writing.record("thread.erased", id, by=by, erasure=erasure, capsule=capsule)
     return payloads

@@ -128,7 +128,7 @@ def _erase(ids: list[str], erasure: str, now: datetime, by: Principal) -> int:
     erased = e.RunErased(erasure=erasure).draft(by.actor, by.via)
     tails = runs.values_list("id", "last_seq", "capsule__name")
     writing.append(*(writing.Addition(id, [erased], seq, capsule) for id, seq, capsule in tails), at=now)
-    blanks = dict.fromkeys(("user", "title", "context", "idempotency_key", "request_digest"), "")
+    blanks = dict.fromkeys(("user", "title", "context", "idempotency_key", "request_digest", "joined_by"), "")
     runs.update(**blanks, erased_at=now, last_seq=F("last_seq") + 1)
 
     deliveries = Delivery.objects.filter(subject__in=ids)

@@ -44,6 +44,9 @@ class Run(Owned):
     idempotency_key = models.CharField(max_length=255, blank=True)
     # `salt:hash` of the request that first used the key.
     request_digest = models.CharField(max_length=100, blank=True)
+    # A keyed digest of the request, by which its repeats join it; and when its result was first handed over.
+    joined_by = models.CharField(max_length=100, blank=True)
+    collected_at = models.DateTimeField(null=True)
 
     status = models.CharField(max_length=24, default=RunStatus.QUEUED.value)
     revision = models.PositiveIntegerField(default=1)
@@ -84,6 +87,7 @@ class Run(Owned):
                 condition=models.Q(turn__isnull=False, finished_at=None),
                 name="run_turn_unfinished",
             ),
+            models.Index(fields=["tenant", "joined_by"], condition=~models.Q(joined_by=""), name="run_joined"),
             models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
             models.Index(fields=["tenant", "calling"], condition=~models.Q(calling=""), name="run_calling"),
             models.Index(

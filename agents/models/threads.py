@@ -20,6 +20,8 @@ class Owned(TenantObject):
 class Thread(Owned):
     """A conversation. Its messages are in the logs of its runs, and its row is the lock on their order."""
 
+    # What the client of another protocol calls it.
+    alias = models.CharField(max_length=255, blank=True)
     title = models.CharField(max_length=255, blank=True)
     # Each between two line feeds.
     tags = models.TextField(blank=True)
@@ -34,5 +36,6 @@ class Thread(Owned):
         indexes = (
             models.Index(fields=["tenant", "id"], name="thread_by_tenant"),
             models.Index(fields=["tenant", "user", "id"], name="thread_by_user"),
+            models.Index(fields=["tenant", "alias"], condition=~models.Q(alias=""), name="thread_by_alias"),
             models.Index(fields=["tenant", "active_at"], condition=models.Q(erased_at=None), name="thread_unerased"),
         )

@@ -14,13 +14,13 @@ from agents.capsules.versions import chosen_version, get_capsule, get_tool, spec
 from agents.engine import arguments, schemas
 from agents.engine import events as e
 from agents.models import CapsuleVersion, Run, Thread
-from agents.runs import opening, queueing, rows
+from agents.runs import opening, queueing, rows, user_tokens
 from agents.runs.access import visible_runs
 from agents.runs.journal import Journal
 from agents.spec.inputs import Bounded, Brought, Input, InputMessage, RunPriority
 from ledger.writing import hold_administration
 from tenants.destinations import Url
-from tenants.errors import Conflict, Fault, Invalid, KeyReused
+from tenants.errors import Conflict, Fault, Forbidden, Invalid, KeyReused
 from tenants.ids import new_id
 from tenants.models import Tenant
 from tenants.principals import Principal
@@ -132,6 +132,8 @@ def create_direct(
 ) -> Run:
     """Once the right to do it is checked."""
     spec = spec_of(version.id)
+    if by.token and (undoes or not by.token.tools):
+        raise Forbidden("This token cannot undo a call." if undoes else "This token was made without `tools: true`.")
     declared = get_tool(spec, tool)
     if declared.kind == "hosted":
         raise Conflict(f"{tool} is its provider's, and runs only inside a model call.", code="hosted_tool")
@@ -157,7 +159,9 @@ def _start(
     by: Principal,
 ) -> tuple[Run, bool]:
     rights.require_anywhere(by, Permission.START_RUNS)
-    request = request.model_copy(update={"user": ownership.user_for(request.user, by)})
+    request = request.model_copy(
+        update={"user": ownership.user_for(request.user, by)} | user_tokens.imposed(request, by)
+    )
     text = target + json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
     if earlier := _earlier_run(request, text, key, by):
         return earlier, False

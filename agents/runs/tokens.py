@@ -30,6 +30,8 @@ class NewToken(Document):
 
 def issue(approval_id: str, request: NewToken, *, by: Principal) -> tuple[Token, str | None]:
     """The token's row and, only if it votes as the caller, the token itself."""
+    if by.token:
+        raise Forbidden("An end user's token cannot make another, which would outlive it.")
     needed = (Permission.DECIDE, Permission.CANCEL_RUNS) if request.member else (Permission.DECIDE,)
     with deciding.locked(approval_id, by, *needed) as journal:
         call, review = deciding.open_review(journal, approval_id)

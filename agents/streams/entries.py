@@ -17,7 +17,7 @@ from agents.engine.state import FINAL
 from agents.models import Run
 from agents.runs import access, records
 from agents.runs.records import EventRecord
-from agents.streams.frames import OPEN, WAITING, Authenticate, Frame, Stream
+from agents.streams.frames import CAUGHT_UP, OPEN, WAITING, Authenticate, Frame, Stream
 from tenants import jsontext
 from tenants.errors import Problem
 from tenants.principals import Principal
@@ -73,8 +73,10 @@ def read(position: Position, *, by: Principal) -> Reading:
     )
 
 
-async def follow(position: Position, tenant_id: str, authenticate: Authenticate, *, deltas: bool) -> Stream:
-    """A run's stream ends with the run. A thread's goes on to the next."""
+async def follow(
+    position: Position, tenant_id: str, authenticate: Authenticate, *, deltas: bool, marks: bool = False
+) -> Stream:
+    """A run's stream ends with the run. A thread's goes on to the next. `marks` asks for `CAUGHT_UP`."""
     topics = [position.subject, live.rights_topic(tenant_id), *([live.deltas_topic(position.subject)] * deltas)]
     async with live.subscribe(*topics) as subscription:
         yield OPEN
@@ -88,6 +90,8 @@ async def follow(position: Position, tenant_id: str, authenticate: Authenticate,
                     yield frame
                 position = replace(position, seq=event.seq)
                 yield Frame(event.kind, event.model_dump_json(), position.id)
+            if marks and len(reading.events) < BATCH:
+                yield CAUGHT_UP
             if reading.is_whole and position.turn is None:
                 return
             if reading.is_whole:

@@ -19,5 +19,6 @@ class Frame(NamedTuple):
 
 OPEN = Frame("open")
 WAITING = Frame("waiting")
+CAUGHT_UP = Frame("caught_up")
 
 Stream = AsyncGenerator[Frame, None]

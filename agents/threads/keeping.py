@@ -17,7 +17,7 @@ from agents.models import Run, Thread
 from agents.runs import access, turns
 from ledger import writing
 from ledger.envelope import Family
-from tenants.database import database_now
+from tenants.database import database_now, hold_lock
 from tenants.errors import Conflict
 from tenants.ids import new_id
 from tenants.principals import Principal
@@ -83,7 +83,22 @@ def one(thread_id: str, *, by: Principal) -> ThreadRecord:
     return describe(Thread.objects.filter(id=access.get_thread(thread_id, by=by).id), by=by)[0]
 
 
-def create(request: NewThread, *, by: Principal) -> Thread:
+def known_as(name: str, capsule: str, *, by: Principal) -> Thread | None:
+    """By its id, or by the alias that this caller gave it for this end user."""
+    rows = access.visible_threads(by=by).filter(capsule__name=capsule)
+    own = rows.exclude(alias="").filter(alias=name, user=by.end_user or "", started_by=by.actor)
+    return rows.filter(id=name).first() or own.order_by("id").last()
+
+
+def find_or_create(name: str, capsule: str, *, by: Principal) -> Thread:
+    """Inside `recording`. With no name, always a new one."""
+    if not name:
+        return create(NewThread(capsule=capsule), by=by)
+    hold_lock(f"{by.tenant.id} thread {name}")
+    return known_as(name, capsule, by=by) or create(NewThread(capsule=capsule), alias=name, by=by)
+
+
+def create(request: NewThread, *, alias: str = "", by: Principal) -> Thread:
     rights.require_anywhere(by, Permission.START_RUNS)
     user, capsule = ownership.user_for(request.user, by), versions.get_capsule(request.capsule, by=by)
     rights.on(capsule.id, by).require(Permission.START_RUNS)
@@ -92,6 +107,7 @@ def create(request: NewThread, *, by: Principal) -> Thread:
             id=new_id("thr"),
             capsule=capsule,
             user=user or "",
+            alias=alias,
             title=request.title or "",
             tags=_packed(request.tags),
             started_by=by.actor,

@@ -116,6 +116,9 @@ class _Call:
         text = "\n".join(map(_as_text, result.content))
         if result.is_error:
             return ToolResult("failed", text, "tool_error")
+        if self._tool.media and not all(isinstance(block, types.TextContent) for block in result.content):
+            blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+            return ToolResult("succeeded", {"content": blocks})
         return ToolResult("succeeded", text if result.structured_content is None else result.structured_content)
 
     async def _progress(self, progress: float, total: float | None, message: str | None) -> None:

@@ -60,8 +60,12 @@ def resumed(query: Query, request: Request) -> Query:
 
 
 def event_stream(frames: Stream) -> StreamingHttpResponse:
+    return as_event_stream(_encoded(frames))
+
+
+def as_event_stream(texts: AsyncIterator[str]) -> StreamingHttpResponse:
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(_encoded(frames), "text/event-stream", headers=headers)
+    return StreamingHttpResponse(texts, "text/event-stream", headers=headers)
 
 
 async def _encoded(frames: Stream) -> AsyncIterator[str]:

@@ -1,6 +1,6 @@
 from agents.governance import user_credentials
 from agents.governance.user_credentials import UserCredentialRecord
-from agents.runs import handovers
+from agents.runs import handovers, user_tokens
 from controlplane.api.base import END_USER, NoFields, TenantView, operation
 from controlplane.api.paging import Page, PageQuery, page, page_of, through
 from tenants.validation import Label
@@ -8,6 +8,13 @@ from tenants.validation import Label
 
 class UserQuery(PageQuery):
     user: Label | None = None
+
+
+class UserTokens(TenantView):
+    @operation("user_tokens_issue", {201: user_tokens.IssuedUserToken}, headers=[END_USER])
+    def post(self, body: user_tokens.NewUserToken) -> user_tokens.IssuedUserToken:
+        """Make a short-lived token for one end user and capsule, for a browser to hold in place of a key."""
+        return user_tokens.issue(body, by=self.by)
 
 
 class Handovers(TenantView):

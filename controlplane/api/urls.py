@@ -129,6 +129,7 @@ _tenant_routes = [
     path("secrets/<slug:name>", administration.OneSecret.as_view()),
     path("credentials", administration.Credentials.as_view()),
     path("credentials/<slug:name>", administration.OneCredential.as_view()),
+    path("user-tokens", personal.UserTokens.as_view()),
     path("user-credentials", personal.UserCredentials.as_view()),
     path("user-credentials/<slug:kept>", personal.OneUserCredential.as_view()),
     path("plugins", plugins.Plugins.as_view()),

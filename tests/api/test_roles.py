@@ -19,7 +19,7 @@ ALLOWED = {
         ["capsules_publish", "capsules_activate", "runs_cancel", "secrets_list", "connections_list"], "developer"
     ),
     **dict.fromkeys(["approvals_decide", "approvals_make_token", "runs_reconcile"], "approver"),
-    **dict.fromkeys(["runs_start", "runs_start_direct"], "developer caller"),
+    **dict.fromkeys(["runs_start", "runs_start_direct", "user_tokens_issue"], "developer caller"),
     **dict.fromkeys(["runs_undo", "capsules_grants"], "developer"),
     **dict.fromkeys(["capsules_skills", "runs_summaries", "threads_list", "artifacts_list"], f"{READERS} caller"),
     **dict.fromkeys(["threads_read", "threads_events"], READERS),

@@ -18,6 +18,8 @@ _HOW = {
     "mcp-server-filesystem": "npm install -g @modelcontextprotocol/server-filesystem",
     "prometheus-alertmanager": "apt install prometheus-alertmanager",
     "prometheus": "apt install prometheus",
+    "node": "micromamba install -c conda-forge 'nodejs>=22'",
+    "conformance": "npm install -g @modelcontextprotocol/conformance",
     "git": "apt install git",
     "curl": "apt install curl",
     "jq": "apt install jq",

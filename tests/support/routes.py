@@ -22,6 +22,7 @@ BODIES = {
     "capsules_set_grants": {"grants": []},
     "runs_start_direct": {"arguments": {"order_id": "7"}},
     "runs_undo": {},
+    "user_tokens_issue": {"user": "someone", "capsule": "refunds"},
     "runs_give_input": {"value": True},
     "threads_create": {"capsule": "refunds"},
     "threads_change": {"title": "Renamed"},

@@ -1,0 +1,42 @@
+"""For protocols with no idempotency key: a repeated request joins the run that the first one started."""
+
+import json
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+
+from agents.engine.calls import CallState
+from agents.models import Call, Run
+from agents.runs import access
+from ledger.writing import recording
+from tenants import encryption, jsontext
+from tenants.database import database_now, hold_lock
+from tenants.principals import Principal
+
+WINDOW = timedelta(minutes=10)
+
+
+def start(request: Any, create: Callable[[], Run], *, window: timedelta | None, by: Principal) -> tuple[Run, bool]:
+    """The run, and whether this call made it. With no `window`, it is joined however long ago it was collected."""
+    imposed = by.token and [by.token.context, by.token.metadata]
+    asked = jsontext.map_scalars([by.tenant.id, by.via, by.end_user, imposed, request], jsontext.whole)
+    digests = encryption.signatures(json.dumps(asked, sort_keys=True))
+    with recording():
+        hold_lock(digests[0])
+        earlier = access.visible_runs(by=by).exclude(joined_by="").filter(joined_by__in=digests)
+        if window is not None:
+            earlier = earlier.filter(Q(collected_at=None) | Q(collected_at__gt=database_now() - window))
+        if run := earlier.order_by("id").last():
+            return run, False
+        run = create()
+        Run.objects.filter(id=run.id).update(joined_by=digests[0])
+    return run, True
+
+
+def collect(run_id: str, *, by: Principal) -> None:
+    """Its starter has been told how it ended. An outcome that nobody knows is no result, so that stays joined."""
+    if not Call.objects.filter(access.with_descendants(run_id, "run__"), state=CallState.UNKNOWN).exists():
+        own = Run.objects.filter(id=run_id, started_via=by.via, collected_at=None).exclude(joined_by="")
+        own.exclude(finished_at=None).update(collected_at=database_now())

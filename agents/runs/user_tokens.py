@@ -1,0 +1,74 @@
+"""Tokens for browsers: making one, and what its holder may ask of a run."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from agents.capsules import ownership, rights, versions
+from agents.runs import opening
+from ledger.envelope import timestamp
+from ledger.writing import record, recording
+from tenants import jsontext
+from tenants.database import database_now
+from tenants.errors import Fault, Forbidden, Invalid
+from tenants.ids import new_id
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.user_tokens import UserToken
+from tenants.validation import Document, Label, Name, Whole
+
+MOST_BYTES = 2048
+"""Of `context` and `metadata` together, since a token travels in a header."""
+
+_NOT_THE_USERS = ("context", "metadata", "version", "priority", "callback_url")
+
+
+class NewUserToken(Document):
+    user: Label
+    capsule: Name
+    expires_in_seconds: Whole = Field(900, ge=1, le=3600)
+    context: dict[str, Any] = Field(
+        {}, repr=False, description="Of every run that it starts. Its holder cannot read it."
+    )
+    metadata: dict[str, Any] = Field({}, description="Of every run that it starts.")
+    tools: bool = Field(False, description="It may also call the capsule's tools directly.")
+    decide: bool = Field(False, description="It may decide its user's plain reviews. This takes a service key.")
+
+
+class IssuedUserToken(BaseModel):
+    token: str
+    expires_at: datetime
+
+
+def issue(request: NewUserToken, *, by: Principal) -> IssuedUserToken:
+    rights.require_anywhere(by, Permission.START_RUNS)
+    if by.token or by.key is None:
+        raise Forbidden("Only a key can make a token.")
+    ownership.user_for(request.user, by)
+    capsule = versions.get_capsule(request.capsule, by=by)
+    expires_at = min(filter(None, (database_now() + timedelta(seconds=request.expires_in_seconds), by.key.expires_at)))
+    token = UserToken(key=by.key.id, expires_at=expires_at, **request.model_dump(exclude={"expires_in_seconds"}))
+    for permission in sorted(token.permissions):
+        rights.on(capsule.id, by).require(permission)
+    if request.decide and by.is_person:
+        raise Forbidden("A token that decides would vote in your name. Make it with a service key.")
+    if len(jsontext.dumps([request.context, request.metadata]).encode()) > MOST_BYTES:
+        raise Invalid(Fault("/context", f"With `metadata`, this can be {MOST_BYTES:,} bytes at most."))
+    opening.context_of(versions.spec_of(versions.chosen_version(capsule, None).id), request.context)
+    with recording():
+        # It does not name the user, whom an erasure could not then reach.
+        facts = request.model_dump(include={"capsule", "tools", "decide"})
+        record("user_token.issued", new_id("utk"), by=by, expires_at=timestamp(expires_at), **facts)
+    return IssuedUserToken(token=token.sealed(), expires_at=expires_at)
+
+
+def imposed(request: BaseModel, by: Principal) -> dict[str, Any]:
+    """The fields of a new run that are the token's. Policy and tools trust them, so its holder has no say."""
+    if by.token is None:
+        return {}
+    for name in (name for name in _NOT_THE_USERS if getattr(request, name, None)):
+        raise Forbidden(f"A request with an end user's token cannot set `{name}`.")
+    if any(message.role == "system" for message in getattr(request, "input", ())):
+        raise Forbidden("A request with an end user's token cannot have a system message.")
+    return {"context": by.token.context, "metadata": by.token.metadata}

@@ -1,0 +1,1 @@
+"""Doors for clients that speak another protocol than our REST."""

@@ -1,0 +1,95 @@
+"""AG-UI's requests. The history is the thread's own, so of a client's messages only what is new is taken."""
+
+from itertools import takewhile
+from typing import Any
+
+from ag_ui import core
+from django.http import HttpResponseBase
+
+from agents.models import Run, Thread
+from agents.runs import answering, deciding, joining, starting, steering
+from agents.runs.inbox import ApprovalRecord
+from agents.spec.capsule import CapsuleSpec
+from agents.streams import standpoints
+from agents.threads import keeping
+from controlplane.api.following import as_event_stream
+from controlplane.protocols import agui_events
+from controlplane.protocols.visits import Visit, brought, options_in, text_of
+from tenants.errors import Conflict, Fault, Invalid, under
+from tenants.principals import Principal
+from tenants.validation import validate
+
+_ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+
+
+def run(visit: Visit, name: str) -> HttpResponseBase:
+    (_, spec), asked, by = visit.active(name), validate(core.RunAgentInput, visit.body), visit.by
+    if not 0 < len(asked.thread_id) <= 255:
+        raise Invalid(Fault("/threadId", "This has 1 to 255 characters."))
+    thread = keeping.known_as(asked.thread_id, name, by=by)
+    unfinished = thread and thread.runs.filter(turn__isnull=False, finished_at=None).order_by("turn").first()
+    resumed = _resume(unfinished.id, asked, by) if unfinished else False
+    spoken = [message for message in asked.messages if message.role in (*_ROLES, "tool")]
+    if spoken and spoken[-1].role == "user":
+        request = ["ag-ui", name, asked.thread_id, spoken[-1].id, text_of(spoken[-1].content, "/messages")]
+        turn, _ = joining.start(request, lambda: _start(spec, asked, spoken, resumed, by), window=None, by=by)
+    else:
+        turn = _latest(thread)
+    return as_event_stream(agui_events.Teller(asked, spec).encoded(visit, turn.id))
+
+
+def _latest(thread: Thread | None) -> Run:
+    if not (thread and (turn := thread.runs.filter(turn=thread.last_turn).first())):
+        raise Invalid(Fault("/messages", "A new thread's last message is the user's."))
+    return turn
+
+
+def _start(spec: CapsuleSpec, asked: core.RunAgentInput, spoken: list[Any], resumed: bool, by: Principal) -> Run:
+    thread = keeping.find_or_create(asked.thread_id, spec.name, by=by)
+    new = spoken if thread.last_turn == 0 else list(takewhile(lambda one: one.role == "user", spoken[::-1]))[::-1]
+    said = [(_ROLES[one.role], text_of(one.content, "/messages")) for one in new if one.role in _ROLES]
+    fields = options_in(asked.forwarded_props, "ag-ui") | {
+        "capsule": spec.name,
+        "thread": thread.id,
+        "if_busy": "queue" if resumed else "refuse",
+        "input": [{"role": role, "content": text} for role, text in said if text],
+        "client_tools": brought(spec, [(tool.name, tool.description, tool.parameters) for tool in asked.tools or ()]),
+        "scope_context": "\n\n".join(f"{one.description}:\n{one.value}" for one in asked.context or ()),
+        "scope_position": "user",
+    }
+    return starting.start_run(validate(starting.NewRun, fields), by=by)[0]
+
+
+def _resume(run_id: str, asked: core.RunAgentInput, by: Principal) -> bool:
+    """Whether anything was answered. What no longer waits is passed over, so a request can be sent twice."""
+    stands, entries = standpoints.of_run(run_id, by=by), {one.interrupt_id: one for one in asked.resume or ()}
+    results = {one.tool_call_id: one for one in asked.messages if isinstance(one, core.ToolMessage)}
+    given = [(call, results[call.id]) for call in stands.waiting_for("result") if call.id in results]
+    for call, result in given:
+        outcome = {"error": result.error} if result.error else {"value": text_of(result.content, "/messages")}
+        answering.give(call.run, call.id, validate(answering.Input, outcome), by=by)
+    waits = agui_events.interrupting(stands)
+    for approval in (one for one in stands.approvals for id in entries.keys() - waits if id.startswith(one.id)):
+        raise Conflict(f"The call was changed since you saw it. It is now: {approval.summary}.", code="stale_revision")
+    for entry, wait in ((entry, waits[id]) for id, entry in entries.items() if id in waits):
+        if entry.status == "cancelled":
+            steering.cancel_run(run_id, by=by)
+            break
+        if isinstance(wait, ApprovalRecord):
+            _decide(wait, entry.payload, by)
+        elif wait.waiting_for == "answer":
+            answering.give(wait.run, wait.id, answering.Input(value=entry.payload), by=by)
+    return bool(given or entries.keys() & waits)
+
+
+def _decide(approval: ApprovalRecord, payload: Any, by: Principal) -> None:
+    try:
+        verdict = validate(agui_events.Verdict, {} if payload is None else payload)
+    except Invalid as error:
+        raise Invalid(*under("/resume/payload", error.faults)) from None
+    if verdict.approved is not None:
+        decision = "approve" if verdict.approved else "deny"
+        ballot = {"decision": decision, "note": verdict.note, "revision": approval.revision}
+        deciding.decide(
+            approval.id, validate(deciding.EditingBallot, ballot | {"arguments": verdict.editedArgs}), by=by
+        )

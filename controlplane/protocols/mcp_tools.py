@@ -1,0 +1,95 @@
+"""The tools that the gateway lists, and the run that a call of each begins or joins."""
+
+from typing import Any
+
+import mcp_types as types
+from pydantic import Field
+
+from agents.engine import waiting
+from agents.models import Run
+from agents.runs import answering, joining, opening, starting
+from agents.spec.capsule import CapsuleSpec
+from agents.spec.tools import Tool
+from agents.streams import standpoints
+from agents.tools.mcp import KEY_META
+from controlplane.protocols.visits import options_in
+from tenants.errors import Conflict, NotFound
+from tenants.principals import Principal
+from tenants.validation import Document, Label, validate
+
+COLLECT = "controlplane_get_result"
+REQUEST_ID = "controlplane_request_id"
+
+_REQUEST_ID_SCHEMA = {
+    "type": "string",
+    "description": "Leave this out, also when you try again. Give a new value only to do the same thing a second time.",
+}
+
+
+class Collect(Document):
+    """Get the result of a call that was pending. It waits a while, and changes nothing unless you give an answer."""
+
+    run: Label = Field(description="As the pending call named it.")
+    answer: Any = Field(None, description="Only if the call asked a question: your user's answer.")
+
+
+class Task(Document):
+    input: str = Field(description="What the agent is to do, with all that it needs to know.")
+
+
+class Catalogue:
+    def __init__(self, spec: CapsuleSpec, whole: bool) -> None:
+        if whole and not spec.ooda:
+            opening.routing_of(spec)
+        served = [_as_one_tool(spec)] if whole else [tool for tool in spec.offered if not waiting.only_waits(tool)]
+        self._capsule, self._whole, self._served = spec.name, whole, {tool.name: tool for tool in served}
+        self.tools = {tool.name: _listed(tool) for tool in served}
+        collect = {"description": Collect.__doc__, "input_schema": Collect.model_json_schema()}
+        self.tools.setdefault(COLLECT, types.Tool.model_validate({"name": COLLECT, **collect}))
+
+    def start(self, name: str, given: dict[str, Any], meta: dict[str, Any], *, by: Principal) -> tuple[str, bool]:
+        """The run's id, and whether an earlier call began it."""
+        if (tool := self._served.get(name)) is None:
+            return self._collect(validate(Collect, given), by), False
+        arguments = {key: value for key, value in given.items() if key != REQUEST_ID}
+        request_id, options = given.get(REQUEST_ID) or meta.get(KEY_META) or None, options_in(meta, "mcp")
+
+        def create() -> Run:
+            if self._whole:
+                fields = options | {"capsule": self._capsule, "input": validate(Task, arguments).input}
+                return starting.start_run(validate(starting.NewRun, fields), by=by)[0]
+            direct = validate(starting.DirectRun, options | {"arguments": arguments})
+            return starting.start_direct(self._capsule, name, direct, by=by)[0]
+
+        if tool.only_reads:
+            return create().id, False
+        asked = ["mcp", self._capsule, self._whole, name, arguments, options, request_id]
+        run, created = joining.start(asked, create, window=None if request_id else joining.WINDOW, by=by)
+        return run.id, not created
+
+    def _collect(self, request: Collect, by: Principal) -> str:
+        stands = standpoints.of_run(request.run, by=by)
+        if stands.run.capsule != self._capsule:
+            raise NotFound(f"'{self._capsule}' has no run '{request.run}'.")
+        if request.answer is not None:
+            if not (asking := stands.waiting_for("answer", "result")):
+                raise Conflict("The call asks no question now. Leave `answer` out.", code="not_waiting")
+            answering.give(asking[0].run, asking[0].id, answering.Input(value=request.answer), by=by)
+        return request.run
+
+
+def _as_one_tool(spec: CapsuleSpec) -> Tool:
+    description = spec.description or f"Give the agent {spec.name} a task."
+    return Tool(name=spec.name, kind="agent", description=description, input_schema=Task.model_json_schema())
+
+
+def _listed(tool: Tool) -> types.Tool:
+    schema: dict[str, Any] = {"type": "object"} | tool.offered_schema
+    if not tool.only_reads:
+        schema["properties"] = schema.get("properties", {}) | {REQUEST_ID: _REQUEST_ID_SCHEMA}
+    return types.Tool(
+        name=tool.name,
+        description=tool.description or f"Call {tool.name}.",
+        input_schema=schema,
+        annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
+    )

@@ -1,0 +1,91 @@
+"""One request at a door, as the protocols' code needs it."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from channels.db import database_sync_to_async
+from django.http import HttpRequest
+
+from agents.capsules import rights, versions
+from agents.models import CapsuleVersion
+from agents.runs.starting import RunOptions
+from agents.spec.capsule import CapsuleSpec
+from agents.streams import telling
+from agents.streams.frames import Authenticate
+from tenants import jsontext
+from tenants.errors import Fault, Invalid, under
+from tenants.principals import Principal
+from tenants.roles import Permission
+from tenants.scope import tenant_scope
+from tenants.validation import validate
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 45
+"""How long a client that cannot wait for a person is kept waiting. Many give up after a minute."""
+OPTIONS = "controlplane"
+"""The name under which a protocol's own extension field holds a run's options."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    http: HttpRequest
+    by: Principal
+    authenticate: Authenticate
+
+    @cached_property
+    def body(self) -> Any:
+        jsontext.check_storable(data := jsontext.loads(self.http.body))
+        return data
+
+    def active(self, capsule: str) -> tuple[CapsuleVersion, CapsuleSpec]:
+        """Of a capsule that they may run."""
+        rights.require_anywhere(self.by, Permission.START_RUNS)
+        found = versions.get_capsule(capsule, by=self.by)
+        rights.on(found.id, self.by).require(Permission.START_RUNS)
+        version = versions.chosen_version(found, None)
+        return version, versions.spec_of(version.id)
+
+    async def do(self, work: Callable[..., T], *given: Any, **named: Any) -> T:
+        """Call a service as whoever the key stands for by now."""
+
+        def scoped() -> T:
+            with tenant_scope((by := self.authenticate()).tenant.id):
+                return work(*given, **named, by=by)
+
+        return await database_sync_to_async(scoped)()
+
+    def follow(self, run_id: str, *, replies: bool = False) -> aclosing[AsyncGenerator[telling.Told, None]]:
+        return aclosing(telling.tell(run_id, self.by.tenant.id, self.authenticate, replies=replies))
+
+
+def options_in(extensions: Any, source: str) -> dict[str, Any]:
+    """Those of `POST runs`."""
+    given = extensions.get(OPTIONS, {}) if isinstance(extensions, dict) else {}
+    try:
+        validate(RunOptions, given)
+    except Invalid as error:
+        raise Invalid(*under(f"/{OPTIONS}", error.faults)) from None
+    return {"source": source} | dict(given)
+
+
+def brought(spec: CapsuleSpec, tools: list[tuple[str, str | None, Any]]) -> list[dict[str, Any]]:
+    """Of a client's names, descriptions and schemas, those that the capsule does not declare itself."""
+    declared = {tool.name for tool in spec.all_tools if tool.kind == "client"}
+    return [
+        {"name": name, "description": description, "input_schema": schema or None}
+        for name, description, schema in tools
+        if name not in declared
+    ]
+
+
+def text_of(content: Any, place: str) -> str:
+    """A message's content, which is text or a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not all(part.type == "text" for part in content):
+        raise Invalid(Fault(place, "Only text is taken."))
+    return "\n".join(part.text for part in content)

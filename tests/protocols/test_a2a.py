@@ -1,0 +1,129 @@
+import uuid
+
+import httpx
+import pytest
+from a2a import helpers, types
+from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
+from a2a.utils import errors
+
+from tests.support.client import ALLOW_ALL, asks, refund
+from tests.support.gateway import awaited
+from tests.support.target import Answer
+from tests.support.wire import said
+
+State = types.TaskState
+
+
+class Peer:
+    def __init__(self, api, version="1.0"):
+        self._api, self._version = api, version
+
+    def using(self, work, streaming=False):
+        async def connected():
+            async with httpx.AsyncClient(headers=self._api.headers, timeout=90, trust_env=False) as http:
+                self.card = await A2ACardResolver(http, f"{self._api.base}capsules/refunds/a2a").get_agent_card()
+                self.card.supported_interfaces.sort(key=lambda one: one.protocol_version != self._version)
+                del self.card.supported_interfaces[1:]
+                return await work(ClientFactory(ClientConfig(httpx_client=http, streaming=streaming)).create(self.card))
+
+        return awaited(connected())
+
+    def stream(self, text="Refund order 7.", on_each=lambda event: None, streaming=True, part=None, **fields):
+        fields.setdefault("message_id", uuid.uuid4().hex)
+        message = types.Message(role=types.Role.ROLE_USER, parts=[part or helpers.new_text_part(text)], **fields)
+
+        async def events(client):
+            return [
+                (on_each(one), one)[1] async for one in client.send_message(types.SendMessageRequest(message=message))
+            ]
+
+        return self.using(events, streaming)
+
+    def send(self, *text, **fields):
+        return self.stream(*text, streaming=False, **fields)[0].task
+
+    def get(self, task):
+        return self.using(lambda client: client.get_task(types.GetTaskRequest(id=task.id)))
+
+    def cancel(self, task):
+        return self.using(lambda client: client.cancel_task(types.CancelTaskRequest(id=task.id)))
+
+
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
+def test_a_task_waits_for_its_approval_and_is_got_afterwards(api, target, version):
+    api.deploy(target, asks(refund()), description="Refunds orders.")
+    peer = Peer(api.member("caller"), version)
+    task = peer.send(message_id="one")
+    assert (peer.card.name, peer.card.skills[0].description) == ("refunds", "Refunds orders.")
+    assert task.status.state == State.TASK_STATE_AUTH_REQUIRED
+    assert "Refund 50 on order 7" in helpers.get_message_text(task.status.message)
+    assert peer.send(message_id="one").id == task.id, "a message that is sent twice starts one run"
+    api.decide(api.approval({"id": task.id}))
+    api.settle({"id": task.id})
+    task = peer.get(task)
+    assert (task.status.state, helpers.get_artifact_text(task.artifacts[0])) == (State.TASK_STATE_COMPLETED, "Done.")
+    assert (len(target.effects), len(api.list("threads"))) == (1, 1)
+
+
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
+def test_a_stream_stays_open_through_an_approval(api, target, version):
+    def approve(event):
+        if State.TASK_STATE_AUTH_REQUIRED in (event.status_update.status.state, event.task.status.state):
+            api.decide(api.list("approvals")[0])
+
+    api.deploy(target, asks(refund()))
+    first, *_, output, last = Peer(api, version).stream(on_each=approve)
+    assert (first.HasField("task"), last.status_update.status.state) == (True, State.TASK_STATE_COMPLETED)
+    assert (helpers.get_artifact_text(output.artifact_update.artifact), len(target.effects)) == ("Done.", 1)
+
+
+def test_a_context_is_a_thread_under_our_name_or_the_clients(api, target, model):
+    api.connect(model)
+    api.deploy(target)
+    model.replies, peer = [["One."], ["Two."]], Peer(api)
+    for context in ("", "theirs"):
+        first = peer.send("Hi", context_id=context)
+        second = peer.send("Again", context_id=first.context_id)
+        assert said(model.received[-1])[1:] == ["user: Hi", "assistant: One.", "user: Again"]
+        assert second.context_id == (context or api.list("threads")[0]["id"])
+    Peer(api.member("caller")).send("Mine", context_id="theirs")
+    assert said(model.received[-1])[1:] == ["user: Mine"]
+
+
+def test_a_question_is_input_required_and_a_typed_output_is_data(api, target):
+    question = {"name": "request_input", "arguments": {"type": "confirmation", "prompt": "Refund it?"}}
+    api.deploy(target, asks(question), {"text": '{"paid": 5}'}, questions=True, output_schema={"type": "object"})
+    peer = Peer(api)
+    task = peer.get(peer.stream()[0].task)
+    assert task.status.state == State.TASK_STATE_INPUT_REQUIRED
+    with pytest.raises(errors.InvalidParamsError, match="boolean"):
+        peer.send("perhaps", task_id=task.id)
+    assert helpers.get_data_parts(peer.send("true", task_id=task.id).artifacts[0].parts) == [{"paid": 5}]
+    with pytest.raises(errors.UnsupportedOperationError, match="waits for no message"):
+        peer.send("true", task_id=task.id)
+
+
+def test_cancelling_and_what_is_refused(api, target):
+    api.deploy(target, asks(refund()))
+    peer = Peer(api)
+    task = peer.send()
+    with pytest.raises(errors.TaskNotFoundError):
+        Peer(api.member("caller")).cancel(task)
+    assert (peer.cancel(task).status.state, target.effects) == (State.TASK_STATE_CANCELED, [])
+    with pytest.raises(errors.TaskNotCancelableError):
+        peer.cancel(task)
+    with pytest.raises(errors.ContentTypeNotSupportedError):
+        peer.send(part=helpers.new_raw_part(b"a file"))
+    with pytest.raises(errors.InvalidParamsError, match="Give some text"):
+        peer.send(" ")
+    assert len(api.list("threads")) == 1
+
+
+def test_an_unknown_outcome_is_no_failure_and_a_blocked_input_is_rejected(api, target):
+    api.deploy(
+        target, asks(refund()), policy=ALLOW_ALL, guardrails=[{"at": "input", "pattern": "EVIL", "action": "block"}]
+    )
+    target.will(Answer(status=500))
+    held = Peer(api).send()
+    assert (held.status.state, "Nobody knows" in str(held.status.message)) == (State.TASK_STATE_WORKING, True)
+    assert Peer(api).send("EVIL").status.state == State.TASK_STATE_REJECTED

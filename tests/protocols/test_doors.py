@@ -1,0 +1,53 @@
+"""What holds at every door, as it does in REST."""
+
+import pytest
+from django.http import HttpResponse
+
+from controlplane.protocols.urls import urlpatterns
+from tests.support.client import http
+
+ANY_REQUEST = {
+    **{"model": "refunds", "threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "Hi"}]},
+    **{"jsonrpc": "2.0", "id": 1, "method": "ping"},
+}
+DOORS = [
+    (url.callback.initkwargs.get("takes", "POST"), str(url.pattern).replace("<slug:name>", "refunds"))
+    for url in urlpatterns
+]
+
+
+def knock(api, method, path, **options):
+    options.setdefault("body", ANY_REQUEST if method == "POST" else None)
+    return api.send(method, path, headers={"Accept": "application/json, text/event-stream"}, **options).status_code
+
+
+def test_keys_roles_tenants_and_limits_are_rests(api, new_tenant, target, subtests):
+    api.deploy(target, {"text": "Hi."})
+    outsider, viewer, caller = new_tenant(), api.member("viewer"), api.member("caller")
+    elsewhere = api.using(api.new_key("caller", capsules=["another"])["key"])
+    for method, path in DOORS:
+        with subtests.test(path):
+            keys = (caller, api.using("cpk_unknown"), viewer, api.using(outsider.key))
+            assert [knock(key, method, path) for key in keys] == [200, 401, 403, 404]
+            assert {knock(key, method, path) for key in (outsider, elsewhere)} <= {403, 404} or path.endswith("models")
+            assert knock(api, "GET" if method == "POST" else "POST", path) == 405
+            for content, status in ((b"{", 400), (b'{"a": "\\u0000"}', 400), (b" " * 3_000_000, 413)) * (
+                method == "POST"
+            ):
+                assert knock(api, method, path, body=None, content=content) == status
+
+
+def test_a_plugins_middleware_stands_before_every_door(api, target, plugin):
+    api.deploy(target, {"text": "Hi."})
+    plugin.middleware(lambda request, call_next: HttpResponse(status=418))
+    assert {knock(api, *door) for door in DOORS} == {418}
+
+
+@pytest.mark.parametrize(("origin", "allowed"), [("https://app.example", True), ("https://other.example", False)])
+def test_only_listed_origins_may_ask_from_a_browser(api, monkeypatch, origin, allowed):
+    monkeypatch.setattr("django.conf.settings.CORS_ALLOWED_ORIGINS", ["https://app.example"])
+    asking = {"Origin": origin, "Access-Control-Request-Method": "POST"}
+    for url, in_the_api in ((f"{api.base}runs", True), (f"{api.base}capsules/x/ag-ui", True), (f"{api.url}/", False)):
+        headers = http.options(url, headers=asking).headers
+        assert headers.get("Access-Control-Allow-Origin") == (origin if allowed and in_the_api else None)
+        assert "Access-Control-Allow-Credentials" not in headers

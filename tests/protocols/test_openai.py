@@ -1,0 +1,124 @@
+import openai
+import pytest
+
+from tests.support.client import ALLOW_ALL, asks, refund
+from tests.support.target import Answer
+from tests.support.wire import Use, said
+
+HELLO = [{"role": "user", "content": "Refund order 7."}]
+OPEN_PAGE = {"type": "function", "function": {"name": "open_page", "parameters": {"type": "object"}}}
+
+
+def client_of(api):
+    return openai.OpenAI(
+        base_url=f"{api.base}openai/v1", api_key=api.key, http_client=openai.DefaultHttpxClient(trust_env=False)
+    )
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def ask(api, request):
+    def ask(messages=HELLO, model="refunds", **fields):
+        with client_of(api) as client:
+            if request.param == "whole":
+                return client.chat.completions.create(model=model, messages=messages, **fields)
+            usage = {"include_usage": True}
+            with client.chat.completions.stream(
+                model=model, messages=messages, stream_options=usage, **fields
+            ) as stream:
+                return stream.until_done().current_completion_snapshot
+
+    return ask
+
+
+def text(completion):
+    return completion.choices[0].message.content
+
+
+def test_a_capsule_answers_as_a_model(api, target, model, ask):
+    api.connect(model)
+    api.deploy(target, policy=ALLOW_ALL)
+    model.replies = [[], [Use("refund", refund()["arguments"])], ["It is paid."]]
+    earlier = [{"role": "developer", "content": "Be brief."}, {"role": "assistant", "content": "Hello."}]
+    answer = ask([*earlier, {"role": "user", "content": [{"type": "text", "text": "Pay."}]}], temperature=0, user="u")
+    (run,) = api.list("runs")
+    assert (text(answer), answer.choices[0].finish_reason, len(target.effects)) == ("It is paid.", "stop", 1)
+    assert (answer.usage.total_tokens, run["user"], run["source"]) == (run["usage"]["total_tokens"], "u", "openai")
+    assert said(model.received[0])[-2:] == ["assistant: Hello.", "user: Pay."]
+
+
+def test_the_same_request_collects_what_waited_for_approval_and_then_asks_anew(api, target, ask, monkeypatch):
+    monkeypatch.setattr("controlplane.protocols.visits.PATIENCE_SECONDS", 0)
+    api.deploy(target, asks(refund()))
+    assert (
+        text(ask())
+        == text(ask())
+        == (
+            "It waits for a person to approve this: Refund 50 on order 7. Send the same request again to get the result."
+        )
+    )
+    (approval,) = api.list("approvals")
+    api.decide(approval)
+    assert (text(ask()), text(ask(extra_headers={"X-Stainless-Retry-Count": "1"}))) == ("Done.", "Done.")
+    assert (len(target.effects), len(api.list("runs"))) == (1, 1)
+    assert (text(ask()).startswith("It waits"), len(api.list("runs"))) == (True, 2)
+
+
+def test_the_clients_tools_pass_the_gate_and_their_results_resume_the_run(api, target, model, ask):
+    api.connect(model)
+    api.deploy(target, client_tools={"permissions": ["read"]})
+    model.replies = [["One moment.", Use("open_page", {})], ["It is open."]]
+    (choice,) = ask(tools=[OPEN_PAGE]).choices
+    (call,) = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content, call.function.name) == (
+        "tool_calls",
+        "One moment.",
+        "open_page",
+    )
+    messages = [*HELLO, choice.message.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": "Opened."}]
+    assert [text(ask(messages, tools=[OPEN_PAGE])) for _ in range(2)] == ["It is open."] * 2
+    assert (said(model.received[-1])[-1], len(api.list("runs"))) == ("tool: Opened.", 1)
+
+
+def test_a_question_is_the_answer_and_ends_its_run(api, target, ask):
+    api.deploy(target, asks({"name": "request_input", "arguments": {"prompt": "Which order?"}}), questions=True)
+    assert (text(ask()), api.list("runs")[0]["status"]) == ("Which order?", "cancelled")
+
+
+def test_a_failed_run_is_an_error_that_is_not_tried_again(api, target, model, ask):
+    api.connect(model)
+    api.deploy(target, model={"retries": {"count": 0}})
+    model.will(Answer(status=400))
+    with pytest.raises(openai.APIError, match="The run failed"):
+        ask()
+    assert len(api.list("runs")) == 1
+
+
+def test_models_are_the_capsules_that_the_key_can_chat_with(api, target):
+    api.deploy(target, {"text": "Hi."})
+    api.post("capsules", {"name": "tools-only"})
+    with client_of(api) as client, client_of(api.using(api.new_key("caller", capsules=["tools-only"])["key"])) as other:
+        assert ([one.id for one in client.models.list()], list(other.models.list())) == (["refunds"], [])
+        assert client.models.retrieve("refunds").owned_by == api.slug
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "words"),
+    [
+        ({"model": "refund"}, 404, "Did you mean 'refunds'"),
+        ({"n": 2}, 400, "/n"),
+        ({"tools": [OPEN_PAGE]}, 400, "client_tools: true"),
+        ({"response_format": {"type": "json_object"}}, 400, "output_schema"),
+        (
+            {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]},
+            400,
+            "Only text",
+        ),
+        ({"messages": [{"role": "tool", "tool_call_id": "x", "content": "y"}]}, 400, "not all for calls"),
+        ({"extra_body": {"controlplane": {"contxt": {}}}}, 400, "Did you mean 'context'"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_in_its_own_format(api, target, fields, status, words):
+    api.deploy(target, {"text": "Hi."})
+    with client_of(api) as client, pytest.raises(openai.APIStatusError) as refusal:
+        client.chat.completions.create(**{"model": "refunds", "messages": HELLO} | fields)
+    assert (refusal.value.status_code, words in refusal.value.body["message"]) == (status, True), refusal.value

@@ -1,0 +1,52 @@
+"""The MCP gateway through the official client."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+
+def awaited(coroutine):
+    """On a thread of its own, since Playwright may have left a loop running on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+class Gateway:
+    def __init__(self, api, path="capsules/refunds/mcp", mode="auto"):
+        self._api, self._path, self._mode, self.progress = api, path, mode, []
+
+    def using(self, work):
+        async def connected():
+            async with httpx2.AsyncClient(headers=self._api.headers, timeout=90, trust_env=False) as http:
+                transport = streamable_http_client(self._api.base + self._path, http_client=http)
+                async with Client(transport, mode=self._mode) as client:
+                    return await work(client)
+
+        return awaited(connected())
+
+    @property
+    def tools(self):
+        return {tool.name: tool for tool in self.using(lambda client: client.list_tools()).tools}
+
+    def call(self, tool, meta=None, **arguments):
+        async def heard(progress, total, message):
+            self.progress.append(message)
+
+        return self.using(lambda client: client.call_tool(tool, arguments, progress_callback=heard, meta=meta))
+
+    def pay(self, amount=50, **more):
+        return self.call("refund", order_id="7", amount=amount, **more)
+
+    def collect(self, result, **more):
+        return self.call("controlplane_get_result", run=facts(result)["run"], **more)
+
+
+def facts(result):
+    return result.meta["controlplane"]
+
+
+def words(result):
+    return "\n".join(block.text for block in result.content)
