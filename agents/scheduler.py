@@ -10,6 +10,7 @@ from agents import wakeups
 from agents.courier import Courier
 from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
+from agents.realtime import leases as relays
 from agents.runner.leases import due_runs
 from agents.stores.indexes import mem0
 from agents.triggers import firing, schedules
@@ -36,6 +37,7 @@ def run(stop: threading.Event) -> None:
         schedules.fire_due: 0.5,
         tending.iterate_due: 0.25,
         tending.withdraw_unwanted: 0.5,
+        relays.close_abandoned: 1,
         seal_all: 1,
         announcing.announce_checkpoints: 1,
         mem0.delete_forgotten: 1,

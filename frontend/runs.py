@@ -73,7 +73,7 @@ class RunPage(Deciding):
             "can": {
                 "cancel": not ended and access.may_cancel(row, by=self.by),
                 "repeat": whole
-                and not (row.turn or row.parent_id or row.kind == "ooda")
+                and not (row.turn or row.parent_id or row.kind in ("ooda", "realtime"))
                 and here.may(Permission.START_RUNS),
                 "undo": readable and not row.erased_at and here.may(Permission.START_RUNS),
                 "test": whole and here.may(Permission.PUBLISH),

@@ -26,6 +26,7 @@ def items(events: list[EventRecord], calls: Sequence[CallRecord]) -> list[Item]:
         "trial": _about_run,
         **dict.fromkeys(("instructions", "scope", "history", "output"), _about_prompt),
         "model": _about_model,
+        "session": _about_session,
         "hook": _about_hook,
         "approval": _about_approval,
         **dict.fromkeys(("ooda", "incident"), lambda event, _: Item(event, *phases.tell(event))),
@@ -116,6 +117,20 @@ def _about_model(event: EventRecord, _: str | None) -> Item:
     return Item(event, _plain(event), "quiet")
 
 
+def _about_session(event: EventRecord, _: str | None) -> Item:
+    data = event.data
+    match event.kind:
+        case "session.opened":
+            said, answered = ("audio" if data[way] else "text" for way in ("listens", "speaks"))
+            return Item(event, f"A live session opened: {said} in, {answered} out", "quiet")
+        case "session.interrupted":
+            played = f" after {data['played_ms'] / 1000:g} s of audio" if "played_ms" in data else ""
+            return Item(event, f"The user interrupted reply {data['step']}{played}", "warn")
+    if "code" in data:
+        return Item(event, "The session was closed", "warn", data.get("detail"))
+    return Item(event, "The client hung up", "quiet")
+
+
 def _about_call(event: EventRecord, sentence: str | None) -> Item:
     data = event.data
     tool = data.get("tool") or data.get("name") or "an unknown tool"
@@ -155,6 +170,8 @@ def _about_call(event: EventRecord, sentence: str | None) -> Item:
             )
         case "tool.returned_late":
             return Item(event, f"{tool} returned after its time: {data['meaning']}", "warn")
+        case "tool.repeated":
+            return Item(event, f"The provider sent the call of {tool} again, which changed nothing", "warn")
         case "tool.drifted":
             return Item(event, f"The server has changed the schema of {tool}", "warn", "The pinned schema holds.")
         case "tool.started":

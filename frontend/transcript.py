@@ -22,6 +22,8 @@ _ASIDES = {
     "tool.drifted": "The server has changed this tool's schema. The pinned one holds until it is imported again.",
     "hook.stopped": "A plugin acted.",
     "hook.failed": "A plugin's function failed, which changed nothing.",
+    "session.interrupted": "The user interrupted.",
+    "tool.repeated": "The provider sent a call again, which changed nothing.",
     "output.rejected": "The reply was sent back.",
 }
 

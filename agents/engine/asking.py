@@ -35,7 +35,7 @@ def request(shown: Prompt, state: State, context: Context) -> Step:
     if consult := hooks.on_request(shown, state, context):
         return consult
     shown, candidate = prompt.shaped(shown, state.shaped, context.capsule), model.in_order[index]
-    candidate = _as_asked(candidate, state, context)
+    candidate = as_asked(candidate, state, context)
     if isinstance(allowance := context.standing.afford_model(shown, candidate), Refusal):
         return Record([e.RunFailed(**vars(allowance))])
     if context.standing.is_busy(candidate.connection):
@@ -51,7 +51,7 @@ def request(shown: Prompt, state: State, context: Context) -> Step:
     return AskModel(intent, seconds, capped, shown)
 
 
-def _as_asked(model: Candidate, state: State, context: Context) -> Candidate:
+def as_asked(model: Candidate, state: State, context: Context) -> Candidate:
     changes = state.shaped.model_dump(include={"temperature", "max_tokens"}, exclude_none=True) if state.shaped else {}
     forced = context.capsule.tool(model.tool_choice)
     return model.model_copy(update=changes | ({"tool_choice": forced.alias} if forced else {}))

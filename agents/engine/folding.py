@@ -6,9 +6,17 @@ from datetime import datetime, timedelta
 from agents.engine import events as e
 from agents.engine.calls import Call, CallState, evolve_call
 from agents.engine.ooda.progress import Inquiry, Iteration, evolve_inquiry, evolve_iteration
-from agents.engine.state import NEEDS_A_PERSON, State, Turn
+from agents.engine.state import NEEDS_A_PERSON, Session, State, Turn
 
 _CLOSE_AN_INTENT = (e.ToolOutcome, e.AsideFinished, e.AsideDiscarded, e.InputRequested, e.ToolDelegated)
+_OF_A_SESSION = (
+    e.SessionOpened,
+    e.SessionClosed,
+    e.ModelRequested,
+    e.ModelResponded,
+    e.ModelFailed,
+    e.ModelInterrupted,
+)
 
 
 def evolve(state: State, entry: e.Recorded) -> State:
@@ -20,6 +28,10 @@ def evolve(state: State, entry: e.Recorded) -> State:
             return replace(state, created=event, inquiry=Inquiry(entry.at, entry.at))
         case e.RunCreated(run_kind="ooda"):
             return replace(state, created=event, iteration=Iteration(entry.at))
+        case e.RunCreated(run_kind="realtime"):
+            return replace(state, created=event, session=Session())
+        case _ if state.session and isinstance(event, _OF_A_SESSION):
+            return _after_session_event(state, state.session, entry)
         case e.OodaEvent() | e.ObserverFailed(stage=str()):
             return _after_ooda_event(state, entry)
         case e.RunCreated():
@@ -140,14 +152,30 @@ def _after_model_event(state: State, entry: e.Recorded) -> State:
     return replace(state, intents=(entry,), retry_at=None, model_failure=None, candidate=event.candidate or 0)
 
 
+def _after_session_event(state: State, session: Session, entry: e.Recorded) -> State:
+    match event := entry.event:
+        case e.SessionOpened():
+            return replace(state, session=replace(session, listens=event.listens, speaks=event.speaks))
+        case e.SessionClosed():
+            return replace(state, session=replace(session, closed=event))
+        case e.ModelRequested():
+            return replace(state, session=replace(session, asking=event))
+        case e.ModelResponded() if session.asking:
+            turn = Turn(event, entry.seq, without=session.asking.without or ())
+            state = replace(state, turns=(*state.turns, turn), usage=state.usage.spending(event).plus(steps=1))
+    usage = state.usage.plus(model_ms=getattr(event, "duration_ms", 0))
+    return replace(state, session=replace(session, asking=None), usage=usage)
+
+
 def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
-    event = entry.event
+    event, turns = entry.event, state.turns
+    turn = state.turn_of(call_id) if state.session and state.call(call_id) else turns[-1]
     if isinstance(event, e.ToolRequested):
-        calls = (*state.batch, Call(event, entry.seq))
+        calls = (*turn.calls, Call(event, entry.seq))
     else:
-        calls = tuple(evolve_call(call, entry) if call.id == call_id else call for call in state.batch)
-    errors = sum(c.state == CallState.FAILED for c in calls) - sum(c.state == CallState.FAILED for c in state.batch)
-    state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(state.batch), tool_errors=errors))
+        calls = tuple(evolve_call(call, entry) if call.id == call_id else call for call in turn.calls)
+    errors = sum(c.state == CallState.FAILED for c in calls) - sum(c.state == CallState.FAILED for c in turn.calls)
+    state = replace(state, usage=state.usage.plus(tool_calls=len(calls) - len(turn.calls), tool_errors=errors))
     if isinstance(event, e.ChildEnded) and event.run:
         state = replace(state, usage=state.usage.spending(event))
     elif isinstance(event, e.ToolStarted | e.AsideStarted):
@@ -155,7 +183,9 @@ def _after_call_event(state: State, call_id: str, entry: e.Recorded) -> State:
     elif isinstance(event, _CLOSE_AN_INTENT) and event.duration_ms is not None and not getattr(event, "live", None):
         state = replace(state, usage=state.usage.plus(tool_ms=event.duration_ms))
         state = _closing_intent(state, call_id, entry.at, getattr(event, "retry_in_ms", None))
-    return replace(state, turns=(*state.turns[:-1], replace(state.turns[-1], calls=calls)))
+    if turn is turns[-1]:
+        return replace(state, turns=(*turns[:-1], replace(turn, calls=calls)))
+    return replace(state, turns=tuple(replace(turn, calls=calls) if each is turn else each for each in turns))
 
 
 def _closing_intent(state: State, call: str | None, at: datetime, retry_in_ms: int | None) -> State:

@@ -5,6 +5,7 @@ approval and budget again, since any of them may have changed.
 """
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 from itertools import dropwhile
 
@@ -26,7 +27,7 @@ from agents.engine import events as e
 from agents.engine.calls import Call, CallState, Review, closing
 from agents.engine.ooda import autonomy
 from agents.engine.situations import lacking_rights, situation
-from agents.engine.state import State
+from agents.engine.state import INTERRUPTED, State
 from agents.engine.steps import Apply, Context, Record, Refusal, Send, Step, Wait
 from agents.spec.builtins import BuiltinTool
 from agents.spec.delegates import AgentTool
@@ -35,19 +36,19 @@ from tenants import jsontext
 from tenants.errors import Invalid, suggestion
 
 
-def decide_batch(state: State, context: Context, seconds_left: float) -> Step | None:
-    """The next step for the latest turn's calls, or None when each has its result.
+def decide_batch(state: State, context: Context, seconds_left: float, batch: Sequence[Call]) -> Step | None:
+    """The next step for one turn's calls, or None when each has its result.
 
     All of them are judged, and all reviews are decided, before any runs. Then they begin in order. Questions and
     client calls that follow one another are open together, and so are requests where the capsule says so.
     """
     if expired := waiting.expired(state, context):
         return Record(expired)
-    for call in (call for call in state.batch if call.awaits_children):
+    for call in (call for call in batch if call.awaits_children):
         return delegation.proceed(call, state, context)
-    if context.capsule.calls.stop_on_error and (skipped := _after_an_error(state)):
+    if context.capsule.calls.stop_on_error and (skipped := _after_an_error(batch)):
         return Record(skipped)
-    pending = [call for call in state.batch if call.state == CallState.PENDING]
+    pending = [call for call in batch if call.state == CallState.PENDING]
     for call in pending:
         if events := _refuse(call, state, context):
             return Record(events)
@@ -63,8 +64,8 @@ def decide_batch(state: State, context: Context, seconds_left: float) -> Step | 
     for call in pending:
         if step := _seek_approval(call, state, context):
             return Wait() if state.intents and not isinstance(step, Record) else step
-    held = any(call.awaits_decision or call.state == CallState.UNKNOWN for call in state.batch)
-    open_ = [call for call in state.batch if call.waiting]
+    held = any(call.awaits_decision or call.state == CallState.UNKNOWN for call in batch)
+    open_ = [call for call in batch if call.waiting]
     together = pending and all(waiting.only_waits(context.tool(call)) for call in (*open_, pending[0]))
     if held or (open_ and not together):
         return wait(state)
@@ -92,8 +93,8 @@ def _withdrawn(call: Call) -> list[e.Event]:
     return [e.ApprovalCancelled(**reviews.about(call.review))] if call.review and call.awaits_decision else []
 
 
-def _after_an_error(state: State) -> list[e.Event]:
-    later = dropwhile(lambda call: call.state not in (CallState.FAILED, CallState.DENIED), state.batch)
+def _after_an_error(batch: Sequence[Call]) -> list[e.Event]:
+    later = dropwhile(lambda call: call.state not in (CallState.FAILED, CallState.DENIED), batch)
     return [
         event for call in later if call.state == CallState.PENDING for event in not_run(call, "an earlier call failed")
     ]
@@ -233,15 +234,18 @@ def _deny(call: Call, refusal: Refusal) -> list[e.Event]:
 
 
 def _flaw(call: Call, state: State, context: Context) -> Refusal | None:
-    request, reply = call.request, state.turns[-1].reply
+    request, turn = call.request, state.turn_of(call.id)
+    reply = turn.reply
     if call.tool is None:
         names = [tool.name for tool in prompt.of(state, context.capsule).tools]
         hint = suggestion(request.name, names) or f" The tools are: {', '.join(names) or 'none'}."
         return Refusal("unknown_tool", f"There is no tool '{request.name[:100]}'.{hint}")
-    if scopes.excludes(call.tool, state, context) or call.tool in state.turns[-1].without:
+    if scopes.excludes(call.tool, state, context) or call.tool in turn.without:
         return Refusal("out_of_scope", f"The tool {call.tool} is not available at this point, so it did not run.")
     if reply and reply.finish_reason == "length":
         return Refusal("cut_off", "The reply reached its token limit, so this call may be cut off. It did not run.")
+    if reply and reply.finish_reason == INTERRUPTED:
+        return Refusal("cut_off", "The reply was interrupted, so this call did not run.")
     if request.arguments is None:
         problem = _why_unreadable(request.raw_arguments or "")
     else:

@@ -56,6 +56,11 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case e.ToolOutcome() | e.AsideFinished() | e.HookRewrote(call=str()) if _from_outside(event):
             value, acted = check("tool_output", event.output)
             changes = {"output": f"The result is withheld. {block.reason}" if (block := _block(acted)) else value}
+        case e.ModelResponded() if state.session:
+            # Its user is shown what comes with a call, too.
+            text, acted = check("output", event.text) if event.text else ("", [])
+            uses = (part for part in event.parts if isinstance(part, e.ToolUse))
+            changes = {"parts": () if _block(acted) else (e.Text(text=text), *uses)}
         case e.ModelResponded(purpose=None) if not any(isinstance(part, e.ToolUse) for part in event.parts):
             text, acted = _screen_reply(event, state, context)
             changes = {"parts": () if _block(acted) else (e.Text(text=text),)}
@@ -67,6 +72,11 @@ def screen(event: e.Event, state: State, context: Context) -> list[e.Event]:
         case _:
             return [event]
     return [event.model_copy(update=changes), *acted] if acted else [event]
+
+
+def watches(stage: Stage, context: Context) -> bool:
+    guardrails = (*context.standing.policy.guardrails, *context.capsule.guardrails)
+    return any(stage in guardrail.at for guardrail in guardrails) or bool(context.plugged.guards(stage))
 
 
 def objection(call: Call, state: State, context: Context) -> str:

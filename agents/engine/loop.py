@@ -1,5 +1,6 @@
 """What every run does next. A chat asks the model, passes its calls through the gate, and asks again. A direct run is
-one call, with no model. An OODA run has its own loop, around the same gate.
+one call, with no model. An OODA run has its own loop, around the same gate. A realtime session is only the gate: its
+socket asks the model.
 """
 
 from collections.abc import Collection
@@ -17,6 +18,7 @@ from agents.engine import (
     output,
     prompt,
     scopes,
+    sessions,
     waiting,
 )
 from agents.engine import events as e
@@ -43,7 +45,10 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
         return Record(ended)
     if (due := hooks.on_outcomes(state, context)) and not _cut_short(state, context):
         return _unless_stopped(due[0], state, context)
-    if end := _ending(state, context):
+    if end := ending(state, context):
+        if state.session and state.session.asking:
+            # What the user was shown of that reply is still to be recorded.
+            return Wait()
         return delegation.wind_down(state) or Record([*_close_calls(state, context), end])
     if state.waits_its_turn:
         return Record([e.HistoryAttached(cursor=cursor)]) if (cursor := context.standing.history()) else Wait()
@@ -54,9 +59,11 @@ def decide(state: State, context: Context, in_flight: Collection[int] = ()) -> S
     if state.retry_at and state.retry_at > context.now:
         return Wait(state.retry_at)
     seconds_left = limits.seconds_left(state, context.capsule.limits)
-    step = gate.decide_batch(state, context, seconds_left) or (iterating.proceed if state.iteration else _chat)(
-        state, context
-    )
+    if state.session:
+        step = _any_batch(state, context, seconds_left)
+    else:
+        proceed = iterating.proceed if state.iteration else _chat
+        step = gate.decide_batch(state, context, seconds_left, state.batch) or proceed(state, context)
     return _unless_stopped(step, state, context) if isinstance(step, AskModel | Send | Consult | Apply) else step
 
 
@@ -68,16 +75,31 @@ def opening(action: Action | Apply, state: State) -> list[e.Event]:
 def _may_add_a_call(state: State, context: Context) -> bool:
     """Hooks run alone, so calls in flight must land before a result's can."""
     return gate.has_room_alongside(state, context) and not (
-        hooks.on_outcomes(state, context) or _ending(state, context)
+        state.session or hooks.on_outcomes(state, context) or ending(state, context)
     )
 
 
-def _unless_stopped(action: Action | Apply, state: State, context: Context) -> Step:
+def _any_batch(state: State, context: Context, seconds_left: float) -> Step:
+    """In a session, one reply's calls do not wait for a person, or a stop, that holds up another's."""
+    stopped = None
+    for turn in (turn for turn in state.turns if turn.calls):
+        step = gate.decide_batch(state, context, seconds_left, turn.calls)
+        if isinstance(step, Send | Consult | Apply) and _stop_on(step, context):
+            stopped = stopped or step
+        elif step and not isinstance(step, Wait):
+            return step
+    return stopped or gate.wait(state)
+
+
+def _stop_on(action: Action | Apply, context: Context) -> str | None:
     tools = (
         [t.name for t in action.prompt.hosted] if isinstance(action, AskModel) else [action.call and action.call.tool]
     )
-    stop = next((stop for stop, only in context.standing.stops.items() if only in (None, *tools)), None)
-    if stop is None:
+    return next((stop for stop, only in context.standing.stops.items() if only in (None, *tools)), None)
+
+
+def _unless_stopped(action: Action | Apply, state: State, context: Context) -> Step:
+    if (stop := _stop_on(action, context)) is None:
         return Record([e.RunResumed()]) if state.paused_by else action
     return gate.wait(state) if state.paused_by else Record([e.RunPaused(stop=stop)])
 
@@ -106,10 +128,12 @@ def _cut_short(state: State, context: Context) -> e.RunEnded | None:
     return None
 
 
-def _ending(state: State, context: Context) -> e.Event | None:
+def ending(state: State, context: Context) -> e.Event | None:
     """The entry that ends the run or, where its reply is not the output that was asked for, sends that back."""
     if end := _cut_short(state, context):
         return end
+    if state.session:
+        return sessions.ending(state) or _out_of_time(state, context) or limits.passed(state, context.capsule.limits)
     if state.iteration:
         # An action that was sent gets its result on record, whatever that took.
         sent = state.iteration.acting and state.batch[0].intent

@@ -40,7 +40,7 @@ def entries_for(
                 compaction.finish(state, text),
             ]
         case ModelReply():
-            return _replied(outcome, duration_ms, state, context)
+            return replied(outcome, duration_ms, state, context)
         case ModelError():
             return [_model_failed(outcome, duration_ms, state, context)]
         case Aborted() if call:
@@ -55,7 +55,7 @@ def entries_for(
     return [e.ModelInterrupted(step=state.step, duration_ms=duration_ms)]
 
 
-def _replied(reply: ModelReply, duration_ms: int, state: State, context: Context) -> list[e.Event]:
+def replied(reply: ModelReply, duration_ms: int, state: State, context: Context) -> list[e.Event]:
     parts: list[e.Part] = []
     requests, uses = [], []
     for part in reply.parts:

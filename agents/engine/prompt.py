@@ -28,6 +28,9 @@ class Prompt:
     output_mode: str = "auto"
     first_step: bool = False
     hosted: tuple[HostedTool, ...] = ()
+    audio_tokens: int = 0
+    """In a session: the most that the provider holds besides the text."""
+    is_spoken: bool = False
 
     @cached_property
     def size(self) -> int:

@@ -69,6 +69,9 @@ def _is_decision(entry: e.Recorded, state: State) -> bool:
     event = entry.event
     if state.intents or not isinstance(event, _DECISIONS) or getattr(event, "code", None) in _FROM_OUTSIDE:
         return False
+    if state.session and isinstance(event, e.ModelRequested | e.ScopeSwitched):
+        # When a session's model is asked depends on its socket.
+        return False
     if isinstance(event, e.HistoryCompacted) and state.summing_up:
         return False
     if isinstance(event, e.OodaEvent):

@@ -30,6 +30,8 @@ class RunStatus(StrEnum):
 
 FINAL = frozenset({RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.TIMED_OUT})
 NEEDS_A_PERSON = frozenset({RunStatus.WAITING_APPROVAL, RunStatus.WAITING_INPUT, RunStatus.NEEDS_RECONCILIATION})
+INTERRUPTED = "interrupted"
+"""The finish reason of a session's reply that was cut short."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Turn:
     rejection: str | None = None
     """Why the reply is not the output that was asked for."""
     without: tuple[str, ...] = ()
-    """The tools that a hook kept from the model."""
+    """The tools that were kept from the model."""
 
     @property
     def is_last_word(self) -> bool:
@@ -97,6 +99,15 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Session:
+    listens: bool = False
+    speaks: bool = False
+    asking: e.ModelRequested | None = None
+    """It is none of the run's `intents`, since the socket's process holds it and no worker does."""
+    closed: e.SessionClosed | None = None
+
+
+@dataclass(frozen=True)
 class State:
     seq: int = 0
     at: datetime | None = None
@@ -140,6 +151,7 @@ class State:
     """The latest verdict on each hosted tool."""
     iteration: Iteration | None = None
     inquiry: Inquiry | None = None
+    session: Session | None = None
     cancel_requested: bool = False
     end: e.Recorded | None = None
     usage: Usage = field(default_factory=Usage)
@@ -151,7 +163,9 @@ class State:
 
     @property
     def batch(self) -> tuple[Call, ...]:
-        """The latest turn's calls. Those of earlier turns are all closed."""
+        """The latest turn's calls. Those of earlier turns are all closed, except in a session, where this is all."""
+        if self.session:
+            return tuple(self.calls)
         return self.turns[-1].calls if self.turns else ()
 
     @property
@@ -177,6 +191,9 @@ class State:
 
     def call(self, call_id: str) -> Call | None:
         return next((call for call in self.batch if call.id == call_id), None)
+
+    def turn_of(self, call_id: str) -> Turn:
+        return next(turn for turn in reversed(self.turns) if any(call.id == call_id for call in turn.calls))
 
     @property
     def status(self) -> RunStatus:

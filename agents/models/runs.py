@@ -69,6 +69,8 @@ class Run(Owned):
     leased = models.BooleanField(default=False)
     fence = models.PositiveIntegerField(default=0)
     recoveries = models.PositiveIntegerField(default=0)
+    # Of a realtime session: the lease of the web process that holds its socket.
+    relayed_until = models.DateTimeField(null=True)
 
     class Meta:
         indexes = (
@@ -88,6 +90,7 @@ class Run(Owned):
                 name="run_turn_unfinished",
             ),
             models.Index(fields=["tenant", "joined_by"], condition=~models.Q(joined_by=""), name="run_joined"),
+            models.Index(fields=["relayed_until"], condition=models.Q(relayed_until__isnull=False), name="run_relayed"),
             models.Index(fields=["paused_by"], condition=~models.Q(paused_by=""), name="run_paused"),
             models.Index(fields=["tenant", "calling"], condition=~models.Q(calling=""), name="run_calling"),
             models.Index(

@@ -48,6 +48,8 @@ PROVIDERS = {
     "scripted": Facts("Scripted: for trying things out, with no key", ""),
 }
 REGIONAL = ("amazon-bedrock", "google-vertex")
+REALTIME = ("openai", "azure", "openai-compatible")
+"""Those that speak OpenAI's Realtime API."""
 # The adapters whose SDK is an extra of that name, each with the package that shows it is there.
 _EXTRAS = {"bedrock": "boto3", "cohere": "cohere", "google": "google.genai", "groq": "groq", "mistral": "mistralai"}
 

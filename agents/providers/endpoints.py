@@ -42,8 +42,8 @@ class Endpoint:
         _forget_the_hosts_keys()
         return import_module(f"agents.providers.adapters.{catalogue.PROVIDERS[self.provider].adapter}")
 
-    def build(self, model: str, http: AsyncClient, seconds: float, **changes: Any) -> "Model":
-        access = Access(
+    def access(self, model: str, http: AsyncClient, seconds: float) -> Access:
+        return Access(
             self.provider,
             model,
             self.base_url,
@@ -53,7 +53,9 @@ class Endpoint:
             self.options.region,
             plugin=self.options.plugin,
         )
-        built: Model = self.load_sdk().build(replace(access, **changes))
+
+    def build(self, model: str, http: AsyncClient, seconds: float, **changes: Any) -> "Model":
+        built: Model = self.load_sdk().build(replace(self.access(model, http, seconds), **changes))
         return built
 
 

@@ -1,25 +1,38 @@
 """What a model call costs, in US dollars: the connection's own prices, or those that genai-prices ships."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
+from typing import NamedTuple, Protocol
 
 from agents.providers.catalogue import PROVIDERS
 from agents.spec.models import Candidate
 from tenants.models import Connection
 from tenants.validation import Document, Money
 
-Price = Callable[[int, int, int], Decimal]
-"""From input tokens, output tokens, and how many of the former were read from a cache."""
-
 NANO = Decimal("1e-9")
+
+
+class Audio(NamedTuple):
+    """How many of the input, output and cached tokens are audio, under genai-prices' names."""
+
+    input_audio_tokens: int = 0
+    output_audio_tokens: int = 0
+    cache_audio_read_tokens: int = 0
+
+
+NO_AUDIO = Audio()
+
+
+class Price(Protocol):
+    def __call__(self, input_tokens: int, output_tokens: int, cached: int, audio: Audio = NO_AUDIO) -> Decimal:
+        """`cached` of the input tokens were read from a cache."""
 
 
 class Rates(Document):
     input_per_million: Money
     output_per_million: Money
 
-    def cost(self, input_tokens: int, output_tokens: int, cached: int) -> Decimal:
+    def cost(self, input_tokens: int, output_tokens: int, cached: int, audio: Audio = NO_AUDIO) -> Decimal:
         return ((input_tokens * self.input_per_million + output_tokens * self.output_per_million) / 10**6).quantize(
             NANO
         )
@@ -46,8 +59,9 @@ def find(connection: Connection, model: str) -> Price | None:
 def _published(model: str, **provider: str) -> Price | None:
     library = import_module("genai_prices")  # Its tables are slow to load.
 
-    def cost(input_tokens: int, output_tokens: int, cached: int) -> Decimal:
-        usage = library.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached)
+    def cost(input_tokens: int, output_tokens: int, cached: int, audio: Audio = NO_AUDIO) -> Decimal:
+        more = audio._asdict() if any(audio) else {}
+        usage = library.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached, **more)
         return Decimal(library.calc_price(usage, model, **provider).total_price).quantize(NANO)
 
     try:

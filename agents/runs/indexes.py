@@ -42,6 +42,7 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
         own = {"summary_run": run.id} if cursor.summary_seq and not cursor.summary_run else {}
         run.history = cursor.model_dump(mode="json") | own
     asking = any(isinstance(intent.event, e.ModelRequested) for intent in after.intents)
+    asking |= bool(after.session and after.session.asking)
     run.calling = capsule.model.in_order[after.candidate].connection if asking and capsule.model else ""
     if after.end and capsule.environment:
         Workspace.objects.filter(run=run).delete()

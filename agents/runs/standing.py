@@ -93,7 +93,8 @@ class Standing:
         # No token is shorter than a byte.
         prompt_tokens = prompt.size + _FRAMING_TOKENS + _TOKENS_AROUND_AN_ITEM * len(prompt.items)
         max_tokens = model.max_tokens or BUDGETED_MAX_TOKENS
-        most = price(prompt_tokens, max_tokens, 0)
+        audio = prices.Audio(prompt.audio_tokens, max_tokens * prompt.is_spoken)
+        most = price(prompt_tokens + prompt.audio_tokens, max_tokens, 0, audio)
         claims = self._account.claims_for_model(most)
         if isinstance(claims, Refusal):
             return claims

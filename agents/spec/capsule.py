@@ -15,6 +15,7 @@ from agents.spec.models import ModelChoice
 from agents.spec.ooda import Ooda
 from agents.spec.plugins import PluginUse
 from agents.spec.policy import Guardrail, Policy
+from agents.spec.realtime import Realtime
 from agents.spec.tools import WEEK, Tool
 from tenants import jsontext
 from tenants.validation import Document, Money, Name, Number, Whole
@@ -76,6 +77,7 @@ class CapsuleSpec(Document):
     plugins: tuple[PluginUse, ...] = Field((), max_length=20, description="Their hooks run in this order.")
     client_tools: Switch[ClientTools] = Field(None, description="A caller may bring tools with each run.")
     scope_context: bool = Field(False, description="A caller may bring text for the model with each run.")
+    realtime: Realtime = Realtime()
     ooda: Ooda | None = Field(None, description="With this it watches and acts, and does not chat.")
 
     @property

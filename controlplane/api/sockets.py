@@ -10,6 +10,7 @@ from django.urls import path, re_path
 
 from agents.streams.asking import OfRun, OfSummaries, OfThread
 from agents.streams.frames import WAITING, Stream
+from controlplane.protocols.realtime import Realtime
 from frontend.consumers import Changes
 from frontend.sockets import NO_LONGER_ALLOWED, Nowhere, Socket
 from tenants import jsontext
@@ -60,6 +61,7 @@ class Frames(Socket):
 
 _changes: Any = Changes.as_asgi()
 _frames: Any = Frames.as_asgi()
+_realtime: Any = Realtime.as_asgi()
 _nowhere: Any = Nowhere.as_asgi()
 socket_urls: list[Any] = [
     path("ws/tenants/<slug:slug>", _changes),
@@ -68,5 +70,6 @@ socket_urls: list[Any] = [
     path("ws/tenants/<slug:slug>/runs/<slug:run_id>/events", _frames),
     path("ws/tenants/<slug:slug>/threads/<slug:thread_id>/events", _frames),
     path("ws/tenants/<slug:slug>/summaries", _frames),
+    path("ws/tenants/<slug:slug>/capsules/<str:capsule>/realtime", _realtime),
     re_path("", _nowhere),
 ]

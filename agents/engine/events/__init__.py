@@ -13,4 +13,5 @@ from agents.engine.events.hook import *
 from agents.engine.events.model import *
 from agents.engine.events.ooda import *
 from agents.engine.events.run import *
+from agents.engine.events.session import *
 from agents.engine.events.tool import *

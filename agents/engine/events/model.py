@@ -69,6 +69,8 @@ class ModelRequested(Event):
     # The hosted tools that it offers, and those of them that write. With any of these it is made once at most.
     hosted: tuple[str, ...] | None = None
     writing: tuple[str, ...] | None = None
+    # In a session: the tools that are kept from the model because of calls that are still open.
+    without: tuple[str, ...] | None = None
 
 
 class ModelResponded(Event):

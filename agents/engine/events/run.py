@@ -12,7 +12,7 @@ from ledger.envelope import Family
 class RunCreated(Event):
     kind = "run.created"
     family = Family.METADATA
-    run_kind: Literal["chat", "direct", "ooda", "trial", "judge"] = "chat"
+    run_kind: Literal["chat", "direct", "ooda", "trial", "judge", "realtime"] = "chat"
     capsule: str
     version: int
     fingerprint: str

@@ -19,11 +19,19 @@ from agents.providers.adapters.access import Access
 from agents.providers.adapters.renumbering import RenumberingModel
 
 
-def build(access: Access) -> Model:
-    name = access.model
-    client: Any = AsyncOpenAI(
+def client_for(access: Access) -> AsyncOpenAI:
+    client = AsyncOpenAI(
         base_url=access.base_url, api_key=access.api_key, http_client=access.http, max_retries=0, timeout=access.seconds
     )
+    if access.provider != "azure":
+        return client
+    v1 = access.base_url.rstrip("/").removesuffix("/v1").removesuffix("/openai") + "/openai/v1"
+    return client.with_options(base_url=v1, default_headers={"api-key": access.api_key})
+
+
+def build(access: Access) -> Model:
+    name = access.model
+    client: Any = client_for(access)
     # Otherwise a stream that was cut is taken for one that has finished.
     profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
     match access.provider:
@@ -32,8 +40,6 @@ def build(access: Access) -> Model:
             stateless: Any = {"openai_store": False}
             return OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client), settings=stateless)
         case "azure":
-            v1 = access.base_url.rstrip("/").removesuffix("/v1").removesuffix("/openai") + "/openai/v1"
-            client = client.with_options(base_url=v1, default_headers={"api-key": access.api_key})
             return RenumberingModel(name, provider=AzureProvider(openai_client=client), profile=profile)
         case "togetherai":
             return RenumberingModel(name, provider=TogetherProvider(openai_client=client), profile=profile)

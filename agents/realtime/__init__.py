@@ -1,0 +1,1 @@
+"""Realtime sessions: a live conversation between a client and a provider, kept as a run."""

@@ -1,0 +1,74 @@
+"""Starting a session's run."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from django.db import transaction
+
+from agents.capsules import ownership, rights
+from agents.capsules.versions import chosen_version, get_capsule, spec_of
+from agents.engine import events as e
+from agents.engine import sessions
+from agents.engine.results import ModelError
+from agents.engine.state import State
+from agents.providers import calling, catalogue, prices
+from agents.providers.endpoints import Endpoint
+from agents.realtime import leases
+from agents.realtime.frames import Start
+from agents.runs import opening, starting
+from agents.runs.journal import Journal, lock
+from agents.spec.capsule import CapsuleSpec
+from tenants.errors import Conflict
+from tenants.models import Connection, Tenant
+from tenants.principals import Principal
+from tenants.roles import Permission
+
+
+@dataclass(frozen=True)
+class Opened:
+    run: str
+    tenant: Tenant
+    capsule: CapsuleSpec
+    state: State
+    endpoint: Endpoint
+    price: prices.Price | None
+    adapter: Any
+    """`agents.providers.realtime`. Its SDK takes seconds to load, which the server's loop must not wait for."""
+
+
+def open_session(name: str, request: Start, *, by: Principal) -> Opened:
+    """A session that is refused leaves no run."""
+    rights.require_anywhere(by, Permission.START_RUNS)
+    capsule = get_capsule(name, by=by)
+    rights.on(capsule.id, by).require(Permission.START_RUNS)
+    version = chosen_version(capsule, request.version)
+    spec = spec_of(version.id)
+    endpoint, price = _provider_of(spec)
+    adapter = import_module("agents.providers.realtime")
+    user, context = ownership.user_for(request.user, by), opening.context_of(spec, request.context)
+    request = request.model_copy(update={"user": user, "context": context})
+    opened = e.SessionOpened(listens=request.listen, speaks=request.speak)
+    first = [*opening.instructions_of(spec, user, context), e.RunStarted(), opened]
+    with transaction.atomic():
+        run = starting.create_run(request, version, first, by=by, run_kind="realtime")
+        journal = Journal(lock(run.id))
+        if refusal := sessions.objection(journal.state, journal.context):
+            raise Conflict(refusal.detail, code=refusal.code)
+        leases.take(run.id)
+    return Opened(run.id, journal.run.tenant, spec, journal.state, endpoint, price, adapter)
+
+
+def _provider_of(spec: CapsuleSpec) -> tuple[Endpoint, prices.Price | None]:
+    if why := sessions.unfit(spec):
+        raise Conflict(f"'{spec.name}' cannot hold a realtime session: {why}.", code="not_realtime")
+    assert spec.model is not None
+    connection = Connection.objects.select_related("secret").filter(name=spec.model.connection).first()
+    if connection and connection.provider not in catalogue.REALTIME:
+        able = ", ".join(catalogue.REALTIME)
+        detail = f"The connection '{connection.name}' is to {connection.provider}. Realtime needs one of: {able}."
+        raise Conflict(detail, code="not_realtime")
+    if isinstance(endpoint := calling.opened(connection, spec.model.connection, spec.name), ModelError):
+        raise Conflict(endpoint.detail, code=endpoint.code)
+    assert connection is not None
+    return endpoint, prices.find(connection, spec.model.name)

@@ -1,0 +1,73 @@
+"""One reply of the model, from its request until the next."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from agents.engine import events as e
+from agents.engine.results import Ask, ModelReply
+from agents.engine.state import INTERRUPTED
+from agents.providers import happenings as h
+from agents.providers.prices import Audio, Price
+from tenants.errors import Unavailable
+from tenants.scrubbing import Scrubber
+from tenants.validation import plain
+
+MAX_CHARACTERS = 2**17
+
+
+@dataclass
+class Reply:
+    step: int
+    is_screened: bool
+    """A guardrail must see its text before the client does."""
+    id: str | None = None
+    shown: str = ""
+    audio_item: str | None = None
+    audio_bytes: int = 0
+    is_over: bool = False
+    is_interrupted: bool = False
+    is_truncated: bool = False
+    began: float = field(default_factory=time.monotonic)
+    _text: str = ""
+
+    @property
+    def duration_ms(self) -> int:
+        return math.ceil((time.monotonic() - self.began) * 1000)
+
+    def goes_on(self, reply_id: str) -> bool:
+        return reply_id == self.id and not (self.is_over or self.is_interrupted)
+
+    def grow(self, words: str, scrub: Scrubber) -> str:
+        """What the client may now be shown, beyond what it has been."""
+        self._text += words
+        if len(self._text) > MAX_CHARACTERS:
+            raise Unavailable(f"The reply passed {MAX_CHARACTERS:,} characters.", code="model_reply_too_large")
+        if self.is_screened:
+            return ""
+        clean = scrub.text(self._text)
+        more = clean[len(self.shown) : len(clean) - scrub.unsettled(clean)]
+        self.shown += more
+        return more
+
+    def outcome(self, ended: h.ReplyEnded | None, provider: str, model: str, price: Price | None) -> ModelReply:
+        """One that was cut short is what the client had been shown of it."""
+        is_whole = ended and not self.is_interrupted
+        text, reason = (ended.text, ended.finish_reason) if ended and is_whole else (self.shown, INTERRUPTED)
+        asks = [
+            Ask(call.name, call.arguments, {"provider_call_id": call.id}) for call in (ended.calls if ended else ())
+        ]
+        tokens = ended and ended.tokens
+        cost = plain(_cost(tokens, price)) if tokens and price else None
+        counted = (tokens.input, tokens.output) if tokens else (0, 0)
+        return ModelReply(provider, model, [*([e.Text(text=text)] if text else []), *asks], reason, *counted, cost)
+
+
+def _cost(tokens: h.Tokens, price: Price) -> Decimal:
+    """Prices refuse parts that are more than their whole."""
+    heard, cached = min(tokens.input_audio, tokens.input), min(tokens.cached, tokens.input)
+    cached_audio = max(min(tokens.cached_audio, heard, cached), heard + cached - tokens.input)
+    return price(
+        tokens.input, tokens.output, cached, Audio(heard, min(tokens.output_audio, tokens.output), cached_audio)
+    )
