@@ -1,7 +1,10 @@
 """Publishing a version, and choosing which one is active."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from django.db import transaction
 from django.db.models import F, Max
 
 from agents.capsules import checks, pinning, rights, warnings
@@ -12,7 +15,7 @@ from agents.spec.capsule import FORMAT, CapsuleSpec, fingerprint
 from ledger.reading import load, of_subject
 from ledger.writing import administering, record
 from tenants import jsontext
-from tenants.errors import Conflict, Fault, Forbidden
+from tenants.errors import Conflict, Fault, Forbidden, Invalid
 from tenants.ids import new_id
 from tenants.principals import Principal
 from tenants.roles import Permission
@@ -25,16 +28,20 @@ class Publication:
     warnings: list[Fault]
 
 
+@dataclass(frozen=True)
+class Rehearsal:
+    document: dict[str, Any]
+    active: CapsuleVersion | None
+    same: CapsuleVersion | None
+    """The active version or else the newest, if it has this document."""
+    warnings: list[Fault]
+
+
 def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Principal) -> Publication:
     rights.require_anywhere(by, Permission.PUBLISH)
-    written, source = reading.read(CapsuleSpec, raw, is_json, lambda read: _faults(read, by))
-    spec = pinning.pinned(written, by=by)
-    found = [
-        source.locate(warning) for warning in (*warnings.of_capsule(spec, by.tenant), *warnings.of_source(source.data))
-    ]
-    document = spec.document()
+    document, found = _read(raw, is_json, by)
     with administering():
-        capsule = _publishable(spec.name, by)
+        capsule = _publishable(document["name"], by) or Capsule.objects.create(id=new_id("cap"), name=document["name"])
         if capsule.active and capsule.active.fingerprint == fingerprint(document):
             return Publication(capsule.active, False, found)
         version = CapsuleVersion.objects.create(
@@ -54,6 +61,23 @@ def publish(raw: bytes, *, is_json: bool = False, activate: bool = True, by: Pri
     return Publication(version, True, found)
 
 
+def rehearse(raw: bytes, *, after: Sequence[bytes] = (), by: Principal) -> Rehearsal:
+    """What publishing would find if the documents in `after` were active. Nothing is kept."""
+    rights.require_anywhere(by, Permission.PUBLISH)
+    if not after:
+        return _rehearse(raw, by)
+    with administering():
+        for index, earlier in enumerate(after):
+            try:
+                version = _rehearse(earlier, by).same or publish(earlier, activate=False, by=by).version
+            except Invalid as error:
+                raise Invalid(Fault(f"/after/{index}", error.detail)) from None
+            _activate(version.capsule, version, by)
+        rehearsal = _rehearse(raw, by)
+        transaction.set_rollback(True)
+    return rehearsal
+
+
 def activate(name: str, number: int, *, by: Principal) -> None:
     with administering():
         capsule = get_capsule(name, by=by)
@@ -65,11 +89,29 @@ def activate(name: str, number: int, *, by: Principal) -> None:
             _activate(capsule, version, by)
 
 
+def _read(raw: bytes, is_json: bool, by: Principal) -> tuple[dict[str, Any], list[Fault]]:
+    """The document as it would be stored, and the warnings about it."""
+    written, source = reading.read(CapsuleSpec, raw, is_json, lambda read: _faults(read, by))
+    spec = pinning.pinned(written, by=by)
+    found = (*warnings.of_capsule(spec, by.tenant), *warnings.of_source(source.data))
+    return spec.document(), [source.locate(warning) for warning in found]
+
+
+def _rehearse(raw: bytes, by: Principal) -> Rehearsal:
+    document, found = _read(raw, False, by)
+    capsule = _publishable(document["name"], by)
+    if capsule is None:
+        return Rehearsal(document, None, None, found)
+    candidates = (capsule.active, capsule.versions.defer("document").order_by("number").last())
+    same = next((version for version in candidates if version and version.fingerprint == fingerprint(document)), None)
+    return Rehearsal(document, capsule.active, same, found)
+
+
 def _faults(spec: CapsuleSpec, by: Principal) -> list[Fault]:
     return pinning.faults(spec, by=by) or list(checks.faults(pinning.pinned(spec, by=by), by.tenant))
 
 
-def _publishable(name: str, by: Principal) -> Capsule:
+def _publishable(name: str, by: Principal) -> Capsule | None:
     capsule = Capsule.objects.filter(name=name).first()
     if capsule:
         allowed = rights.on(capsule.id, by).may(Permission.PUBLISH)
@@ -77,7 +119,7 @@ def _publishable(name: str, by: Principal) -> Capsule:
         allowed = by.may(Permission.PUBLISH) and name in (by.only_capsules or [name])
     if not allowed:
         raise Forbidden(f"You may not publish a capsule named '{name}'.")
-    return capsule or Capsule.objects.create(id=new_id("cap"), name=name)
+    return capsule
 
 
 def was_active(version: CapsuleVersion) -> bool:

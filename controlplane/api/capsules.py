@@ -1,12 +1,15 @@
+from typing import Any
+
 from django.http import HttpResponse, JsonResponse
 from pydantic import BaseModel, Field
 
 from agents.capsules import grants, publishing, rights, versions
 from agents.capsules.versions import VersionDetail, VersionSummary
 from agents.openapi import importing
-from agents.spec.capsule import CapsuleSpec
+from agents.spec.capsule import CapsuleSpec, fingerprint
 from controlplane.api.base import ApiView, TenantView, operation, respond
 from controlplane.api.paging import Page, PageQuery, page, page_of
+from controlplane.api.problems import FieldError
 from tenants.database import release_connection
 from tenants.roles import Permission
 from tenants.validation import Document, Whole
@@ -22,6 +25,20 @@ class Published(BaseModel):
     fingerprint: str
     active: bool
     warnings: list[str] = Field(description="What is allowed, and will probably not do what you want.")
+
+
+class CapsuleCheck(Document):
+    document: str = Field(description="The capsule, as YAML or JSON text.")
+    after: tuple[str, ...] = Field((), max_length=50, description="Capsules to take as active first: its subagents.")
+
+
+class CheckedCapsule(BaseModel):
+    name: str
+    fingerprint: str
+    document: dict[str, Any] = Field(description="As it would be stored: without defaults, and with its pins.")
+    version: int | None = Field(description="The active version or else the newest, if it has this document.")
+    active_version: int | None
+    warnings: list[FieldError]
 
 
 class SkillRecord(BaseModel):
@@ -54,6 +71,21 @@ class Capsules(TenantView):
         version, warnings = result.version, [str(warning) for warning in result.warnings]
         answer = Published(**dict(versions.summary(version.capsule, version)), warnings=warnings)
         return respond(answer, 201 if result.created else 200)
+
+
+class CapsuleChecks(TenantView):
+    @operation("capsules_check", {200: CheckedCapsule})
+    def post(self, body: CapsuleCheck) -> CheckedCapsule:
+        """Check a capsule as publishing would, and store nothing."""
+        found = publishing.rehearse(body.document.encode(), after=[text.encode() for text in body.after], by=self.by)
+        return CheckedCapsule(
+            name=found.document["name"],
+            fingerprint=fingerprint(found.document),
+            document=found.document,
+            version=found.same.number if found.same else None,
+            active_version=found.active.number if found.active else None,
+            warnings=[FieldError(**vars(warning)) for warning in found.warnings],
+        )
 
 
 class OneCapsule(TenantView):
