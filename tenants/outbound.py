@@ -47,11 +47,25 @@ def client(tenant: Tenant, resolver: Resolver = resolve) -> httpx2.AsyncClient:
     )
 
 
+async def permitted_addresses(tenant: Tenant, host: str, port: int, resolver: Resolver = resolve) -> list[str]:
+    """Whoever cannot use `client` connects to one of these, and not to the name."""
+    try:
+        addresses = await resolver(host, port)
+    except (OSError, UnicodeError) as error:
+        raise httpcore2.ConnectError(f"The name {host} was not found ({error})") from error
+    allowed = [Destination.parse(text) for text in (*settings.EGRESS_ALLOW, *tenant.egress_allow)]
+    if passed := [a for a in addresses if permitted(host, port, ip_address(a), allowed)]:
+        return passed
+    place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    raise DestinationRefused(
+        f"{place} is not a public address. The operator can allow it with "
+        f"`controlplane tenant allow {tenant.slug} {place}`, or for all tenants in CONTROLPLANE_EGRESS_ALLOW."
+    )
+
+
 class _GuardedBackend(httpcore2.AnyIOBackend):
     def __init__(self, tenant: Tenant, resolver: Resolver) -> None:
-        self._slug = tenant.slug
-        self._allowed = [Destination.parse(text) for text in (*settings.EGRESS_ALLOW, *tenant.egress_allow)]
-        self._resolve = resolver
+        self._tenant, self._resolver = tenant, resolver
 
     async def connect_tcp(
         self,
@@ -61,7 +75,7 @@ class _GuardedBackend(httpcore2.AnyIOBackend):
         local_address: str | None = None,
         socket_options: Iterable[httpcore2.SOCKET_OPTION] | None = None,
     ) -> httpcore2.AsyncNetworkStream:
-        *earlier, last = await self._permitted_addresses(host, port)
+        *earlier, last = await permitted_addresses(self._tenant, host, port, self._resolver)
         for address in earlier:
             try:
                 return await super().connect_tcp(address, port, timeout, local_address, socket_options)
@@ -69,24 +83,11 @@ class _GuardedBackend(httpcore2.AnyIOBackend):
                 continue
         return await super().connect_tcp(last, port, timeout, local_address, socket_options)
 
-    async def _permitted_addresses(self, host: str, port: int) -> list[str]:
-        try:
-            addresses = await self._resolve(host, port)
-        except (OSError, UnicodeError) as error:
-            raise httpcore2.ConnectError(f"The name {host} was not found ({error})") from error
-        if passed := [a for a in addresses if permitted(host, port, ip_address(a), self._allowed)]:
-            return passed
-        place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        raise DestinationRefused(
-            f"{place} is not a public address. The operator can allow it with "
-            f"`controlplane tenant allow {self._slug} {place}`, or for all tenants in CONTROLPLANE_EGRESS_ALLOW."
-        )
-
 
 class _Transport(httpx2.AsyncHTTPTransport):
     def __init__(self, backend: httpcore2.AsyncNetworkBackend) -> None:
         # The parent builds this same pool, but has no parameter for a network backend.
-        self._pool = httpcore2.AsyncConnectionPool(_tls(settings.CA_BUNDLE), network_backend=backend)
+        self._pool = httpcore2.AsyncConnectionPool(tls(settings.CA_BUNDLE), network_backend=backend)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         response = await super().handle_async_request(request)
@@ -115,7 +116,7 @@ class _BoundedBody(httpx2.AsyncByteStream):
 
 
 @cache
-def _tls(ca_bundle: str | None) -> ssl.SSLContext:
+def tls(ca_bundle: str | None) -> ssl.SSLContext:
     context = httpcore2.default_ssl_context()
     if ca_bundle:
         context.load_verify_locations(ca_bundle)

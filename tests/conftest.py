@@ -219,3 +219,24 @@ def watch(api, target):
     yield Watch(api, target)
     # Left running, its agent would go on through all later tests.
     api.send("POST", "capsules/ops/agent/pause", {})
+
+
+@pytest.fixture
+def install(api, monkeypatch):
+    """A plugin, into the service of this process, for the tenant at hand."""
+    from agents.administration import tenancy
+    from agents.plugins import installed
+
+    def install(name, plugin):
+        monkeypatch.setitem(installed.everything(), name, plugin)
+        tenancy.set_enabled(api.slug, name, enabled=True)
+        return plugin
+
+    return install
+
+
+@pytest.fixture
+def plugin(install):
+    from controlplane.plugins import Plugin
+
+    return install("mine", Plugin())

@@ -154,10 +154,11 @@ async def _connect(tenant: Tenant, endpoint: Endpoint, capsule: CapsuleSpec) -> 
     model, url = capsule.model, URL(endpoint.base_url)
     assert model is not None
     secure = url.scheme == "https"
-    guard = outbound._GuardedBackend(tenant, outbound.resolve)
-    *earlier, last = await guard._permitted_addresses(url.raw_host.decode(), url.port or (443 if secure else 80))
+    *earlier, last = await outbound.permitted_addresses(
+        tenant, url.raw_host.decode(), url.port or (443 if secure else 80)
+    )
     options: Any = {"proxy": None, "max_size": MAX_EVENT_BYTES, "compression": None, "use_sdk_errors": True}
-    options |= {"close_timeout": 1} | ({"ssl": outbound._tls(settings.CA_BUNDLE)} if secure else {})
+    options |= {"close_timeout": 1} | ({"ssl": outbound.tls(settings.CA_BUNDLE)} if secure else {})
     async with outbound.client(tenant) as http:
         api = client_for(endpoint.access(model.name, http, OPENING_SECONDS)).realtime
 

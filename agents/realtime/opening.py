@@ -16,7 +16,7 @@ from agents.providers import calling, catalogue, prices
 from agents.providers.endpoints import Endpoint
 from agents.realtime import leases
 from agents.realtime.frames import Start
-from agents.runs import opening, starting
+from agents.runs import opening, starting, user_tokens
 from agents.runs.journal import Journal, lock
 from agents.spec.capsule import CapsuleSpec
 from tenants.errors import Conflict
@@ -46,6 +46,7 @@ def open_session(name: str, request: Start, *, by: Principal) -> Opened:
     spec = spec_of(version.id)
     endpoint, price = _provider_of(spec)
     adapter = import_module("agents.providers.realtime")
+    request = request.model_copy(update=user_tokens.imposed(request, by))
     user, context = ownership.user_for(request.user, by), opening.context_of(spec, request.context)
     request = request.model_copy(update={"user": user, "context": context})
     opened = e.SessionOpened(listens=request.listen, speaks=request.speak)

@@ -61,7 +61,7 @@ def test_calling_tools_and_deciding_must_be_given(api, target):
     approval = api.approval(token(api, tools=True).pay(5))
     token(api).decide(approval, expect=403)
     api.post("user-tokens", {"user": "u", "capsule": "refunds", "decide": True}, expect=403)
-    service = api.using(api.new_key("admin", service=True)["key"])
+    service = api.new_key("admin", service=True)
     browser = token(service, decide=True)
     browser.decide(approval, expect=404)
     own = api.approval(browser.start())
@@ -71,7 +71,7 @@ def test_calling_tools_and_deciding_must_be_given(api, target):
 
 def test_a_token_ends_with_its_time_or_its_key(api, target):
     api.deploy(target, policy=ALLOW_ALL)
-    key = api.new_key("caller")
+    key = api.post("keys", {"name": "site", "role": "caller"})
     brief, revoked = token(api, expires_in_seconds=1), token(api.using(key["key"]))
     api.ask("DELETE", f"keys/{key['id']}")
     assert revoked.get("runs", expect=401)["code"] == "key_revoked"

@@ -24,7 +24,7 @@ def knock(api, method, path, **options):
 def test_keys_roles_tenants_and_limits_are_rests(api, new_tenant, target, subtests):
     api.deploy(target, {"text": "Hi."})
     outsider, viewer, caller = new_tenant(), api.member("viewer"), api.member("caller")
-    elsewhere = api.using(api.new_key("caller", capsules=["another"])["key"])
+    elsewhere = api.new_key("caller", capsules=["another"])
     for method, path in DOORS:
         with subtests.test(path):
             keys = (caller, api.using("cpk_unknown"), viewer, api.using(outsider.key))

@@ -79,7 +79,7 @@ def test_a_request_id_another_key_user_or_argument_makes_a_new_call_and_reads_ne
         gateway.pay(controlplane_request_id="a"),
         gateway.pay(meta={"controlplane/idempotency-key": "b"}),
         gateway.pay(meta={"controlplane": {"context": {"shop": "eu"}}}),
-        Gateway(api.using(api.new_key("developer")["key"])).pay(),
+        Gateway(api.new_key("developer")).pay(),
         Gateway(api.limited_to("u")).pay(),
         *(gateway.call("get_order", order_id="7") for _ in range(2)),
     ]

@@ -49,13 +49,8 @@ def test_a_capsule_answers_as_a_model(api, target, model, ask):
 def test_the_same_request_collects_what_waited_for_approval_and_then_asks_anew(api, target, ask, monkeypatch):
     monkeypatch.setattr("controlplane.protocols.visits.PATIENCE_SECONDS", 0)
     api.deploy(target, asks(refund()))
-    assert (
-        text(ask())
-        == text(ask())
-        == (
-            "It waits for a person to approve this: Refund 50 on order 7. Send the same request again to get the result."
-        )
-    )
+    waits = "It waits for a person to approve this: Refund 50 on order 7. Send the same request again"
+    assert text(ask()) == text(ask()) == f"{waits} to get the result."
     (approval,) = api.list("approvals")
     api.decide(approval)
     assert (text(ask()), text(ask(extra_headers={"X-Stainless-Retry-Count": "1"}))) == ("Done.", "Done.")
@@ -96,7 +91,7 @@ def test_a_failed_run_is_an_error_that_is_not_tried_again(api, target, model, as
 def test_models_are_the_capsules_that_the_key_can_chat_with(api, target):
     api.deploy(target, {"text": "Hi."})
     api.post("capsules", {"name": "tools-only"})
-    with client_of(api) as client, client_of(api.using(api.new_key("caller", capsules=["tools-only"])["key"])) as other:
+    with client_of(api) as client, client_of(api.new_key("caller", capsules=["tools-only"])) as other:
         assert ([one.id for one in client.models.list()], list(other.models.list())) == (["refunds"], [])
         assert client.models.retrieve("refunds").owned_by == api.slug
 

@@ -13,9 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from agents.administration import tenancy
 from agents.models import Run
-from agents.plugins import installed
 from agents.spec import yamltext
-from controlplane.plugins import Plugin
 from tests.support.client import ALLOW_ALL, capsule
 from tests.support.evidence import database_holds
 from tests.support.processes import ROOT
@@ -95,13 +93,6 @@ def refusal(api, dial):
         return *session.closed(), session.error["detail"]
 
     return refusal
-
-
-@pytest.fixture
-def plugin(api, monkeypatch):
-    monkeypatch.setitem(installed.everything(), "mine", mine := Plugin())
-    tenancy.set_enabled(api.slug, "mine", enabled=True)
-    return mine
 
 
 def test_a_typed_conversation_is_a_run_with_its_transcript_and_its_cost(api, talk, provider):
@@ -359,6 +350,16 @@ def test_a_capsule_whose_promises_a_session_cannot_keep_is_refused(
     status, code, detail = refusal()
     assert (status, code, why in detail) == (4409, "not_realtime", True)
     assert (api.list("runs"), provider.requests) == ([], [])
+
+
+def test_a_browsers_token_brings_its_own_context(api, provider, deploy, dial, refusal):
+    deploy(instructions="Serve {{ user }} on the {{ context.plan }} plan.")
+    browser = api.using(
+        api.post("user-tokens", {"user": "u", "capsule": "refunds", "context": {"plan": "free"}})["token"]
+    )
+    assert refusal(browser, context={"plan": "gold"})[:2] == (4403, "forbidden")
+    dial(browser).start().say("Hi")
+    assert provider.got("response.create")[0]["response"]["instructions"] == "Serve u on the free plan."
 
 
 def test_it_has_the_keys_and_roles_of_rest(api, new_tenant, deploy, dial, refusal):
