@@ -40,8 +40,9 @@ class OpenAiDoor(Door):
             problem = json.loads(response.content)
             body = openai_error(problem["detail"], problem["code"], problem["status"])
             response = JsonResponse(body, status=response.status_code)
-        # Its SDKs try again after a 409 or a 5xx unless they are told not to, and a run that failed may have acted.
-        response["X-Should-Retry"] = "false"
+        if response.status_code == 409:
+            # Its SDKs would send the same again.
+            response["X-Should-Retry"] = "false"
         return super().finalize_response(request, response, *args, **kwargs)
 
 

@@ -27,7 +27,9 @@ from tenants.validation import validate
 
 
 class RunFailed(Problem):
-    status = 502
+    """No 5xx, since proxies and clients send those again, and the run may have acted."""
+
+    status = 424
 
 
 def models(visit: Visit) -> HttpResponseBase:
