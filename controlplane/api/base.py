@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from controlplane.api import middleware
+from controlplane.api import middleware, schema
 from controlplane.api.problems import MEDIA_TYPE, ProblemDocument
 from tenants import jsontext, principals
 from tenants.errors import Fault, Invalid, pointer
@@ -90,6 +90,9 @@ def operation(
     def decorate(handler: Callable[..., Any]) -> Callable[..., HttpResponseBase]:
         hints = get_type_hints(handler)
         body, query = hints.get("body"), hints.get("query", NoFields)
+        answers = {**responses, ("4XX", MEDIA_TYPE): ProblemDocument, ("5XX", MEDIA_TYPE): ProblemDocument}
+        schema.declare("request", *(request.values() if isinstance(request, dict) else [request or body]))
+        schema.declare("response", *answers.values())
 
         @wraps(handler)
         def handle(view: ApiView, request: Request, **arguments: Any) -> HttpResponseBase:
@@ -108,7 +111,7 @@ def operation(
             summary=(handler.__doc__ or "").partition("\n")[0].rstrip("."),
             request=request or body,
             parameters=[*_query_parameters(query), *headers],
-            responses={**responses, ("4XX", MEDIA_TYPE): ProblemDocument},
+            responses=answers,
             auth=[{"key": []}] if needs_key else [{}],  # type: ignore[list-item]
         )(handle)
 
@@ -131,14 +134,14 @@ def _read_query(model: type[Document], request: Request) -> Document:
 
 
 def _query_parameters(model: type[Document]) -> list[OpenApiParameter]:
-    schema = TypeAdapter(model).json_schema()
+    whole = TypeAdapter(model).json_schema(schema_generator=schema.Generator)
     parameters = []
-    for name, field in schema["properties"].items():
+    for name, field in whole["properties"].items():
         shape = field.get("anyOf", [field])[0]
-        shape = schema["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
+        shape = whole["$defs"][shape["$ref"].rpartition("/")[2]] if "$ref" in shape else shape
         parameters.append(
             OpenApiParameter(
-                name, shape, required=name in schema.get("required", ()), description=field.get("description", "")
+                name, shape, required=name in whole.get("required", ()), description=field.get("description", "")
             )
         )
     return parameters

@@ -1,0 +1,70 @@
+"""Pydantic models in the OpenAPI schema: requests as they are read, and answers as they are written.
+
+drf-spectacular's own extension describes both as they are written, and takes two models of one name for the same.
+"""
+
+from functools import cache
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiSerializerExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.plumbing import ResolvedComponent
+from drf_spectacular.utils import Direction
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
+from pydantic_core import core_schema
+
+Use = tuple[type[BaseModel], JsonSchemaMode]
+
+_MODES: dict[Direction, JsonSchemaMode] = {"request": "validation", "response": "serialization"}
+_USES: list[Use] = []
+
+
+def declare(direction: Direction, *shapes: Any) -> None:
+    """Models are described all together, since only then can each get a name of its own."""
+    _USES.extend((s, _MODES[direction]) for s in shapes if isinstance(s, type) and issubclass(s, BaseModel))
+
+
+class Generator(GenerateJsonSchema):
+    def normalize_name(self, name: str) -> str:
+        """Where `Choice` is taken twice: `McpChoice` and `OodaChoice`."""
+        *modules, own = super().normalize_name(name).split("__")
+        return "".join(modules[-1:]).title() + own
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        """Generated clients send defaults. An empty list that stands for "not given" may be refused as a value."""
+        described = super().default_schema(schema)
+        if described.get("default") == []:
+            del described["default"]
+        return described
+
+
+@cache
+def _described(uses: tuple[Use, ...]) -> tuple[dict[Use, str], dict[str, JsonSchemaValue]]:
+    references, whole = models_json_schema(
+        list(dict.fromkeys(uses)), ref_template="#/components/schemas/{model}", schema_generator=Generator
+    )
+    names = {use: reference["$ref"].rpartition("/")[2] for use, reference in references.items()}
+    # Generators name a class by its title, and two components can have the same one.
+    return names, {name: shape | {"title": name} for name, shape in whole["$defs"].items()}
+
+
+class Models(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+    target_class = "pydantic.BaseModel"
+    match_subclasses = True
+    priority = 1
+
+    def get_name(self, auto_schema: AutoSchema, direction: Direction) -> str:
+        return _described(tuple(_USES))[0][self.target, _MODES[direction]]
+
+    def get_identity(self, auto_schema: AutoSchema, direction: Direction) -> type:
+        return BaseModel
+
+    def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, Any]:
+        shapes = _described(tuple(_USES))[1]
+        for name, shape in shapes.items():
+            auto_schema.registry.register_on_missing(
+                ResolvedComponent(name, ResolvedComponent.SCHEMA, shape, BaseModel)
+            )
+        # Only the copy that a PATCH gets is not among those, and it goes by a name of its own.
+        return {key: value for key, value in shapes[self.get_name(auto_schema, direction)].items() if key != "title"}
