@@ -46,6 +46,7 @@ _tenant_routes = [
     path("capsules/<slug:name>/suites/<slug:suite>/cases", evaluation.Cases.as_view()),
     path("capsules/<slug:name>/suites/<slug:suite>/cases/<slug:case>", evaluation.OneCase.as_view()),
     path("capsules/<slug:name>/suites/<slug:suite>/evaluations", evaluation.SuiteEvaluations.as_view()),
+    path("capsule-checks", capsules.CapsuleChecks.as_view()),
     path("openapi-imports", capsules.OpenApiImports.as_view()),
     path("mcp-imports", discovery.McpImports.as_view()),
     path("mcp-servers", discovery.McpServers.as_view()),

@@ -33,6 +33,7 @@ ALLOWED = {
     **dict.fromkeys(["runs_begin_handover", "runs_complete_handover"], "developer"),
     **dict.fromkeys(["agent_read", "agent_iterations"], READERS),
     **{f"agent_{verb}": "developer" for verb in ("start", "pause", "trigger")},
+    "capsules_check": "developer",
     "plugins_list": "developer",
     "approvals_tokens": "approver",
     **dict.fromkeys(["policy_read", "policy_versions", "policy_read_version", "policy_explain"], "developer auditor"),

@@ -13,6 +13,7 @@ SCHEMA = SchemaGenerator().get_schema(public=True)
 
 BODIES = {
     "capsules_publish": {"name": "another"},
+    "capsules_check": {"document": "name: another"},
     "capsules_activate": {"version": 1},
     "runs_start": {"capsule": "refunds", "input": "Hi"},
     "runs_cancel": {},
