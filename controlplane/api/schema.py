@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-Use = tuple[type[BaseModel], JsonSchemaMode]
+Use = tuple[Any, JsonSchemaMode]
 
 _MODES: dict[Direction, JsonSchemaMode] = {"request": "validation", "response": "serialization"}
 _USES: list[Use] = []
@@ -63,8 +63,7 @@ class Models(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
     def map_serializer(self, auto_schema: AutoSchema, direction: Direction) -> dict[str, Any]:
         shapes = _described(tuple(_USES))[1]
         for name, shape in shapes.items():
-            auto_schema.registry.register_on_missing(
-                ResolvedComponent(name, ResolvedComponent.SCHEMA, shape, BaseModel)
-            )
+            component = ResolvedComponent(name, ResolvedComponent.SCHEMA, shape, BaseModel)  # type: ignore[no-untyped-call]
+            auto_schema.registry.register_on_missing(component)
         # Only the copy that a PATCH gets is not among those, and it goes by a name of its own.
         return {key: value for key, value in shapes[self.get_name(auto_schema, direction)].items() if key != "title"}

@@ -1,11 +1,24 @@
-"""The `controlplane` command. Commands import Django only when they run, so that `--help` is quick."""
+"""The `controlplane` command. Commands import what is heavy only when they run, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
 from django.core.exceptions import ImproperlyConfigured
 
-from controlplane.cli import auditing, evaluating, operating, plugins, running
+from controlplane.cli import (
+    approvals,
+    auditing,
+    capsules,
+    evaluating,
+    exporting,
+    operating,
+    plugins,
+    running,
+    runs,
+    signing_in,
+)
+from controlplane.cli.terminal import CannotAsk, note
 from tenants.errors import Problem
 
 app = typer.Typer(
@@ -13,8 +26,15 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    # Help drawn by rich takes twice as long.
+    rich_markup_mode=None,
 )
+operating.ledger.add_typer(exporting.app)
 app.add_typer(running.app)
+app.add_typer(signing_in.app)
+app.add_typer(capsules.app, name="capsule")
+app.add_typer(runs.app)
+app.add_typer(approvals.app, name="approvals")
 app.add_typer(operating.app)
 app.add_typer(plugins.plugin, name="plugin")
 app.add_typer(auditing.app)
@@ -22,7 +42,12 @@ app.add_typer(evaluating.app)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="controlplane")
+    except CannotAsk as error:
+        note(f"Error: {error}", "red")
+        sys.exit(2)
     except (Problem, ImproperlyConfigured) as error:
         sys.exit(f"Error: {error}")

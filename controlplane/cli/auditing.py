@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from controlplane.cli import remote
+from controlplane.cli import remote, saving
+from controlplane.cli.terminal import CannotAsk
 
 if TYPE_CHECKING:
     from ledger.proofs.notes import VerifierKey
@@ -41,23 +42,21 @@ def verify(
 
 
 @app.command()
+@remote.connected
 def witness(
+    service: remote.Remote,
     saved: Annotated[Path, typer.Argument(help="The file that keeps the last checkpoint. The first run makes it.")],
     key: Key,
-    tenant: remote.Slug,
-    api_key: remote.ApiKey,
-    url: remote.Url = remote.DEFAULT_URL,
 ) -> None:
-    """Fetch the ledger's checkpoint, check that it extends the saved one, and save it. Exits with 1 on a fork."""
+    """Check that the ledger extends a saved checkpoint. Saves the new one, or exits with 1 on a fork."""
     from ledger.proofs.notes import Unverified
     from ledger.verifier import files
 
-    service = remote.Remote(url, tenant, api_key)
     try:
         trusted, earlier = _read_key(key), files.read_note(saved) if saved.exists() else None
     except (Unverified, OSError) as error:
-        remote.give_up(error)
-    note = str(service.ask("GET", "ledger/checkpoint"))
+        raise CannotAsk(error) from None
+    note = service.text("ledger/checkpoint")
     try:
         print(_follow(service, trusted, earlier, note))
     except Unverified as error:
@@ -96,12 +95,5 @@ def _read_key(given: str) -> "VerifierKey":
 
 
 def _save(path: Path, note: str) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(note.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        remote.give_up(f"The checkpoint cannot be saved: {error}")
+    with saving.replacing(path) as file:
+        file.write(note.encode())

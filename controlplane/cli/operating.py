@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from controlplane.cli.startup import start_django
+from controlplane.cli.terminal import AsJson
 from tenants.roles import Role
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ app = typer.Typer()
 tenant = typer.Typer(help="Make tenants, and say what they may reach.", no_args_is_help=True)
 member = typer.Typer(help="Add people, and let them sign in.", no_args_is_help=True)
 key = typer.Typer(help="Make API keys.", no_args_is_help=True)
-ledger = typer.Typer(help="Look after tenants' ledgers.", no_args_is_help=True)
+ledger = typer.Typer(help="Export a ledger, or change its signing key.", no_args_is_help=True)
 operator = typer.Typer(help="Say who may create and suspend tenants in the browser.", no_args_is_help=True)
 app.add_typer(operator, name="operator")
 app.add_typer(ledger, name="ledger")
@@ -27,7 +28,6 @@ app.add_typer(key, name="key")
 
 Slug = Annotated[str, typer.Argument(help="The tenant's name in URLs.")]
 Place = Annotated[str, typer.Argument(help="A network such as 10.0.0.0/8, a host, or host:port.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
 @app.command()

@@ -1,42 +1,126 @@
 """Talking to a running service. Exit codes: 0 is yes, 1 is no, and 2 means that the question could not be asked."""
 
-import sys
-from dataclasses import dataclass
-from typing import Annotated, Any, NoReturn
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import typer
 
-Url = Annotated[str, typer.Option(envvar="CONTROLPLANE_URL", help="The service's address.")]
-Slug = Annotated[str, typer.Option(envvar="CONTROLPLANE_TENANT", help="The tenant's name in URLs.")]
-ApiKey = Annotated[str, typer.Option(envvar="CONTROLPLANE_API_KEY", show_default=False)]
-DEFAULT_URL = "http://127.0.0.1:8000"
+from controlplane.cli import logins
+from controlplane.cli.terminal import CannotAsk
+
+if TYPE_CHECKING:
+    import httpx2
+
+Url = Annotated[str | None, typer.Option(envvar="CONTROLPLANE_URL", help="The service's address.")]
+Slug = Annotated[str | None, typer.Option(envvar="CONTROLPLANE_TENANT", help="The tenant's name in URLs.")]
+ApiKey = Annotated[str | None, typer.Option(envvar="CONTROLPLANE_API_KEY", help="In place of a saved login's key.")]
+
+Record = dict[str, Any]
 
 
-def give_up(why: object) -> NoReturn:
-    print(f"Error: {why}", file=sys.stderr)
-    raise typer.Exit(2)
+class Refused(CannotAsk):
+    """The service said no, and so changed nothing."""
+
+    def __init__(self, status: int, problem: Record) -> None:
+        self.status, self.code = status, problem.get("code")
+        self.faults: list[Record] = problem.get("errors") or [{"pointer": "", "detail": problem["detail"]}]
+        super().__init__(problem["detail"])
 
 
-@dataclass(frozen=True)
+class Unanswered(CannotAsk):
+    def __init__(self, why: str, *, may_have_arrived: bool = True) -> None:
+        super().__init__(why)
+        self.may_have_arrived = may_have_arrived
+
+
 class Remote:
-    url: str
-    tenant: str
-    api_key: str
-
-    def ask(self, method: str, path: str, **options: Any) -> Any:
-        """The answer as JSON or, if it is not that, as text."""
+    def __init__(self, login: logins.Login) -> None:
         import httpx2
 
-        address = f"{self.url.rstrip('/')}/api/v1/tenants/{self.tenant}/{path}"
-        headers = {b"Authorization": f"Bearer {self.api_key.strip()}".encode()}
+        self.login, key = login, login.api_key.strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise CannotAsk("The API key is empty, or holds a line break or another character that no key has.")
+        self._base = f"{login.url}/api/v1/tenants/{segment(login.tenant)}/"
+        self._client = httpx2.Client(
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=httpx2.Timeout(90, connect=10),
+            # The server closes a connection that has idled for 5 s, and a request sent just then would be lost.
+            limits=httpx2.Limits(keepalive_expiry=2),
+        )
+
+    @contextmanager
+    def open(self, method: str, path: str, **options: Any) -> Iterator["httpx2.Response"]:
+        """A good answer, yet to be read. Nothing is tried twice, and no redirect is followed."""
+        import httpx2
+
+        options["params"] = {name: value for name, value in options.get("params", {}).items() if value is not None}
+        answered = False
         try:
-            response = httpx2.request(method, address, headers=headers, timeout=90, **options)
-        except httpx2.LocalProtocolError:
-            give_up("The API key holds a line break.")
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            give_up(f"{self.url} cannot be reached: {error}")
-        answer = response.json() if "json" in response.headers.get("content-type", "") else response.text
-        if not response.is_success:
-            detail = answer.get("detail") if isinstance(answer, dict) else None
-            give_up(detail or f"{address} answered {response.status_code}.")
-        return answer
+            with self._client.stream(method, self._base + path, **options) as response:
+                answered = True
+                if not response.is_success:
+                    raise self._failure(response)
+                yield response
+        except (httpx2.InvalidURL, UnicodeEncodeError) as error:
+            raise CannotAsk(f"This request cannot be sent: {error}") from None
+        except httpx2.HTTPError as error:
+            what = "broke off its answer" if answered else "cannot be reached"
+            why = f"{self.login.url} {what}: {str(error).rstrip('.') or type(error).__name__}."
+            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise Unanswered(why, may_have_arrived=not unsent) from None
+
+    def ask(self, method: str, path: str, **options: Any) -> Record:
+        with self.open(method, path, **options) as response:
+            if (answer := _record(response)) is None:
+                raise Unanswered(f"{response.url} did not answer with JSON. Is that a Controlplane service?")
+            return answer
+
+    def text(self, path: str) -> str:
+        with self.open("GET", path) as response:
+            return response.read().decode(errors="replace")
+
+    def rows(self, path: str, **filters: Any) -> Iterator[Record]:
+        """Page by page. Only the query of `next` is used: its host is the service's idea, and the key stays here."""
+        while True:
+            page = self.ask("GET", path, params=filters)
+            yield from page["results"]
+            if not page["next"]:
+                return
+            filters = dict(parse_qsl(urlsplit(page["next"]).query))
+
+    def _failure(self, response: "httpx2.Response") -> CannotAsk:
+        problem, status = _record(response) or {}, response.status_code
+        if response.is_client_error and "detail" in problem:
+            return Refused(status, problem)
+        moved = f" It points to {response.headers['location']}." if response.has_redirect_location else ""
+        said = problem.get("detail") or f"{response.url} answered {status}.{moved}"
+        return Unanswered(said) if response.is_server_error else CannotAsk(said)
+
+
+def segment(name: str) -> str:
+    if not name.strip("."):
+        raise CannotAsk(f"'{name}' is not a name or an id.")
+    return quote(name, safe="", errors="replace")
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --url, --tenant and --api-key in place of its first parameter, the service that they lead to."""
+
+    def connect(*, url: Url = None, tenant: Slug = None, api_key: ApiKey = None, **given: Any) -> None:
+        command(Remote(logins.choose(url, tenant, api_key)), **given)
+
+    _, *own = inspect.signature(command).parameters.values()
+    *options, _ = inspect.signature(connect).parameters.values()
+    connect.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+    return wraps(command, assigned=("__name__", "__doc__"))(connect)
+
+
+def _record(response: "httpx2.Response") -> Record | None:
+    response.read()
+    with suppress(ValueError):
+        return answer if isinstance(answer := response.json(), dict) else None
+    return None

@@ -22,7 +22,7 @@ def demo(
     base_url: Annotated[str | None, typer.Option(help="The address of an OpenAI-compatible server.")] = None,
     api_key: Annotated[str | None, typer.Option(help="By default, OPENAI_API_KEY or ANTHROPIC_API_KEY.")] = None,
 ) -> None:
-    """Run embedded, with a sample tenant, a refund agent and a shop for it to act on."""
+    """Run embedded, with samples. They are a tenant, a refund agent and a shop for it to act on."""
     # A shell often has these set for some other project, and sample data does not belong there.
     for name in ("DATABASE_URL", "REDIS_URL"):
         os.environ.pop(name, None)
@@ -68,7 +68,7 @@ def worker(
 
 @app.command()
 def scheduler() -> None:
-    """Wake runs that are due and recover expired leases, in production. A second one is harmless."""
+    """Wake due runs and recover expired leases, in production. A second one is harmless."""
     _start_production("scheduler")
     from controlplane import processes
 

@@ -2,12 +2,13 @@
 
 import os
 import socket
-from importlib.metadata import distributions
 
 from django.core.exceptions import ImproperlyConfigured
 
 
 def start_django(*, check_schema: bool = True) -> None:
+    from importlib.metadata import distributions
+
     if any(distributions(name="openai-agents")):
         raise ImproperlyConfigured(
             "openai-agents is installed here, and it too has a package named `agents`. "

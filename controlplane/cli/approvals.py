@@ -1,0 +1,122 @@
+"""Reading and deciding approvals."""
+
+import sys
+from operator import itemgetter
+from typing import Annotated
+
+import typer
+
+from controlplane.cli import listing
+from controlplane.cli.remote import Record, Refused, Remote, connected, segment
+from controlplane.cli.terminal import AsJson, CannotAsk, emit, fields, moment, note, refuse, say
+
+app = typer.Typer(help="List, approve and deny the calls that wait for a person.", cls=listing.ListsByDefault)
+
+Id = Annotated[str, typer.Argument(help="The approval's id.")]
+Note = Annotated[str | None, typer.Option("--note", help="Kept in the ledger. With a denial, the model reads it too.")]
+Revision = Annotated[int | None, typer.Option(min=1, help="The revision that you read. Any other is left undecided.")]
+
+
+@app.command("list")
+@connected
+def list_approvals(
+    service: Remote,
+    status: Annotated[str, typer.Option(help="pending, approved, denied, expired, cancelled, or all.")] = "pending",
+    run: Annotated[str | None, typer.Option(help="Those of this run and its descendants.")] = None,
+    limit: listing.Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List approvals: the pending ones by default."""
+    columns: listing.Columns = {
+        "APPROVAL": itemgetter("id"),
+        "REV": itemgetter("revision"),
+        "CAPSULE": itemgetter("capsule"),
+        **({"RISK": itemgetter("risk")} if status == "pending" else {"STATUS": itemgetter("status")}),
+        "CALL": lambda approval: approval["summary"] or approval["tool"],
+    }
+    listing.show(service, "approvals", columns, limit, as_json, status=None if status == "all" else status, run=run)
+
+
+@app.command()
+@connected
+def show(service: Remote, approval: Id, as_json: AsJson = False) -> None:
+    """Show a request, with its exact arguments."""
+    found = service.ask("GET", f"approvals/{segment(approval)}")
+    emit(found) if as_json else say(_described(found))
+
+
+@app.command()
+@connected
+def approve(
+    service: Remote, approval: Id, revision: Revision = None, why: Note = None, as_json: AsJson = False
+) -> None:
+    """Approve a call, as it is shown.
+
+    It asks first, unless --revision says what you have read. Exits with 1 if the request has changed or is closed.
+    """
+    found = _shown(service, approval, revision)
+    if revision is None:
+        if not sys.stdin.isatty():
+            raise CannotAsk(f"There is no terminal to ask at. To approve this, add --revision {found['revision']}.")
+        if not typer.confirm("Approve this call?", err=True):
+            refuse("Nothing was decided.")
+    _vote(service, found, "approve", why, as_json)
+
+
+@app.command()
+@connected
+def deny(service: Remote, approval: Id, revision: Revision = None, why: Note = None, as_json: AsJson = False) -> None:
+    """Deny a call. Exits with 1 if the request has changed or is closed."""
+    _vote(service, _shown(service, approval, revision), "deny", why, as_json)
+
+
+def _shown(service: Remote, approval: str, revision: int | None) -> Record:
+    found = service.ask("GET", f"approvals/{segment(approval)}")
+    note(f"{_described(found)}\n")
+    if found["status"] != "pending":
+        refuse(f"This request is already {found['status']}.")
+    if revision not in (None, found["revision"]):
+        refuse(f"This request is at revision {found['revision']}, not {revision}. Nothing was decided.")
+    if found["obstacle"]:
+        refuse(found["obstacle"])
+    return found
+
+
+def _vote(service: Remote, shown: Record, decision: str, why: str | None, as_json: bool) -> None:
+    ballot = {"decision": decision, "note": why, "revision": shown["revision"]}
+    try:
+        now = service.ask("POST", f"approvals/{segment(shown['id'])}/decision", json=ballot)
+    except Refused as refusal:
+        if refusal.status == 409:
+            refuse(refusal)
+        raise
+    if as_json:
+        emit(now)
+    elif now["status"] == "pending":
+        say("Your vote is counted. The request needs others too.")
+    else:
+        say(f"{now['status'].capitalize()}: {now['tool']}, revision {now['revision']}.")
+
+
+def _described(approval: Record) -> str:
+    votes = (f"{vote['actor_name'] or vote['actor']}: {vote['decision']}" for vote in approval["votes"])
+    # What a model wrote at length comes first, so that the arguments are what is left on the screen.
+    return fields(
+        {
+            "Model said": approval["model_said"] or approval["explanation"],
+            "Dry run": approval["dry_run"] and approval["dry_run"]["output"],
+            "Approval": "{id}, revision {revision}, {status}".format(**approval),
+            "Run": "{run} of {capsule}".format(**approval),
+            "Started by": approval["requested_by"],
+            "For user": approval["user"],
+            "Why review": approval["reason"],
+            "Quorum": approval["quorum"] if approval["quorum"] > 1 else None,
+            "Votes": ", ".join(votes),
+            "Expires": moment(approval["expires_at"]),
+            "Tool": "{tool}, {risk} risk".format(**approval),
+            "Summary": approval["summary"],
+            "Edited from": approval["original_arguments"],
+            "Fixed": approval["fixed"] or None,
+            "Arguments": approval["arguments"],
+        }
+    )

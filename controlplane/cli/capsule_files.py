@@ -1,0 +1,91 @@
+"""Finding capsules' files, and the order to publish them in. Whether they are valid is for the service to say."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from controlplane.cli.terminal import CannotAsk, note
+from tenants.errors import Fault, Invalid
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(eq=False)
+class CapsuleFile:
+    path: Path
+    text: str = ""
+    data: Any = None
+    faults: list[Fault] = field(default_factory=list)
+    subagents: list["CapsuleFile"] = field(default_factory=list)
+    """Those among the files that were given."""
+
+    @property
+    def name(self) -> str | None:
+        name = self.data.get("name") if isinstance(self.data, dict) else None
+        return name if isinstance(name, str) else None
+
+
+def read(paths: list[Path]) -> list[CapsuleFile]:
+    """Subagents come before their parents."""
+    files = list({file.path.resolve(): file for path in paths for file in _under(path)}.values())
+    if not files:
+        raise CannotAsk(f"There is no capsule ({', '.join(SUFFIXES)}) in {', '.join(map(str, paths))}.")
+    named: dict[str, CapsuleFile] = {}
+    for file in files:
+        if file.name and (first := named.setdefault(file.name, file)) is not file:
+            file.faults.append(Fault("/name", f"{first.path} is named '{file.name}' too."))
+    for file in files:
+        file.subagents = [named[name] for name in _delegates(file.data) if name in named and name != file.name]
+    while True:
+        try:
+            return list(TopologicalSorter({file: file.subagents for file in files}).static_order())
+        except CycleError as error:
+            circle = error.args[1][::-1]
+            names = " > ".join(file.name for file in circle)
+            for file in circle[1:]:
+                file.subagents = []
+                file.faults.append(Fault("", f"These delegate in a circle, so none can go first: {names}."))
+
+
+def _under(path: Path) -> Iterator[CapsuleFile]:
+    if not path.is_dir():
+        yield _read(path)
+        return
+    for found in sorted(path.rglob("*")):
+        hidden = any(part.startswith(".") for part in found.relative_to(path).parts)
+        if found.suffix.lower() in SUFFIXES and not hidden and not found.is_dir():
+            if isinstance((file := _read(found)).data, dict) and "cases" in file.data:
+                note(f"{found} is a suite, and is left to `controlplane eval`.")
+            else:
+                yield file
+
+
+def _read(path: Path) -> CapsuleFile:
+    """JSON too is read as the YAML that it is, which gives its faults a line."""
+    from agents.spec import yamltext
+
+    try:
+        raw = path.read_bytes()
+        text = raw.decode(json.detect_encoding(raw))
+        return CapsuleFile(path, text, yamltext.load(text.encode()).data)
+    except OSError as error:
+        raise CannotAsk(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        return CapsuleFile(path, faults=[Fault("", "This is not UTF-8. Save the file as UTF-8.", line)])
+    except Invalid as error:
+        return CapsuleFile(path, faults=list(error.faults))
+
+
+def _delegates(data: Any) -> list[str]:
+    tools = [tool for holder in (data, *_items(data, "scopes")) for tool in _items(holder, "tools")]
+    agents = [tool for tool in tools if isinstance(tool, dict) and tool.get("kind") == "agent"]
+    return [name for tool in agents for name in (tool.get("capsule"), *_items(tool, "group")) if isinstance(name, str)]
+
+
+def _items(data: Any, name: str) -> list[Any]:
+    items = data.get(name) if isinstance(data, dict) else None
+    return items if isinstance(items, list) else []

@@ -1,0 +1,36 @@
+"""What the commands that list have in common."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from controlplane.cli.remote import Record, Remote
+from controlplane.cli.terminal import emit, note, table
+
+MOST_IN_A_PAGE = 1000
+
+Columns = dict[str, Callable[[Record], Any]]
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="The most to list, newest first.")]
+
+
+class ListsByDefault(TyperGroup):
+    """`runs --json` is `runs list --json`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and (args[0] == "--help" or not args[0].startswith("-"))
+        return super().parse_args(ctx, args if named else ["list", *args])
+
+
+def show(service: Remote, path: str, columns: Columns, limit: int, as_json: bool, **filters: Any) -> None:
+    rows = list(islice(service.rows(path, limit=min(limit + 1, MOST_IN_A_PAGE), **filters), limit + 1))
+    if as_json:
+        emit(rows[:limit])
+    elif rows:
+        table(list(columns), ([cell(row) for cell in columns.values()] for row in rows[:limit]))
+    else:
+        note(f"There are no {' '.join(filter(None, [filters.get('status'), path]))} to list.")
+    if len(rows) > limit:
+        note(f"These are the newest {limit:,}. Raise --limit for more.")

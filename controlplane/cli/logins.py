@@ -1,0 +1,75 @@
+"""Saved logins. A key is only ever used together with the address and the tenant that it was saved for."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from controlplane.cli import saving
+from controlplane.cli.terminal import CannotAsk
+
+FORMAT = 1
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+@dataclass(frozen=True)
+class Login:
+    url: str
+    tenant: str
+    api_key: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"'{self.tenant}' at {self.url}"
+
+    def fits(self, url: str | None, tenant: str | None) -> bool:
+        return (not url or address(url) == self.url) and (not tenant or tenant == self.tenant)
+
+
+def address(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not set("@?#") & set(url):
+            return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+    except ValueError:
+        pass
+    raise CannotAsk("Give the service's address as http://HOST[:PORT] or https://HOST[:PORT], with no name or query.")
+
+
+def choose(url: str | None, tenant: str | None, api_key: str | None) -> Login:
+    """The latest saved login that fits fills in what is missing. A script that gives its own is never redirected."""
+    if tenant and api_key:
+        return Login(address(url or DEFAULT_URL), tenant, api_key)
+    for login in (login for login in load() if login.fits(url, tenant)):
+        return Login(login.url, login.tenant, api_key or login.api_key)
+    wanted = f" to '{tenant}'" * bool(tenant) + (f" at {address(url)}" if url else "")
+    raise CannotAsk(f"You are not logged in{wanted}. Run `controlplane login`, or give --tenant and --api-key.")
+
+
+def path() -> Path:
+    folder = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    return (folder if folder.is_absolute() else Path.home() / ".config") / "controlplane" / "logins.json"
+
+
+def load() -> list[Login]:
+    """The latest first."""
+    try:
+        saved = json.loads(path().read_bytes())
+        if saved["format"] > FORMAT:
+            raise CannotAsk(f"{path()} was written by a newer release (format {saved['format']}). Upgrade this one.")
+        return [Login(*(str(each[name]) for name in ("url", "tenant", "api_key"))) for each in saved["logins"]]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise CannotAsk(f"{path()} cannot be read: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise CannotAsk(f"{path()} is damaged ({type(error).__name__}: {error}). Mend it, or delete it.") from None
+
+
+def save(logins: list[Login]) -> None:
+    try:
+        path().parent.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise CannotAsk(f"{path().parent} cannot be made: {error.strerror}.") from None
+    with saving.replacing(path(), saving.PRIVATE) as file:
+        file.write(json.dumps({"format": FORMAT, "logins": [asdict(login) for login in logins]}, indent=2).encode())

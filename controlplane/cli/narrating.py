@@ -1,0 +1,88 @@
+"""A run's entries and deltas in words, on stderr."""
+
+import typer
+
+from controlplane.cli.remote import Record
+from controlplane.cli.terminal import note, one_line
+from tenants.hidden import spell_out
+
+MOST_IN_A_VALUE = 200
+
+_LINES = {
+    "tool.requested": ("> {name} {arguments}", "cyan"),
+    "tool.hosted": ("> {name} {arguments}", "cyan"),
+    "tool.edited": ("> {tool} was edited: {arguments}", "cyan"),
+    "tool.completed": ("< {tool} {output}", "green"),
+    "tool.failed": ("< {tool} failed: {output}", "red"),
+    "tool.rejected": ("< The call is not valid: {output}", "red"),
+    "tool.denied": ("< {tool} was denied: {output}", "red"),
+    "tool.cancelled": ("< {tool} was cancelled.", "red"),
+    "tool.postponed": ("{tool} will be tried again ({code}).", "yellow"),
+    "tool.unresolved": ("The outcome of {tool} is unknown ({code}).", "yellow"),
+    "tool.reconciled": ("< {tool} was reconciled: {outcome}.", "green"),
+    "approval.voted": ("A vote on {tool}: {decision}.", None),
+    "approval.decided": ("The decision on {tool}: {decision}.", None),
+    "approval.expired": ("The request to approve {tool} has expired.", "red"),
+    "child.started": ("{capsule} has started, as {run}.", None),
+    "model.failed": ("The model call failed ({code}). {detail}", "red"),
+    "guardrail.triggered": ("A guardrail on {stage}: {action}. {reason}", "yellow"),
+    "run.paused": ("The emergency stop {stop} holds the run.", "yellow"),
+    "run.resumed": ("The run goes on.", None),
+    "connection.lost": ("The connection was lost. Reconnecting.", "yellow"),
+    "connection.restored": ("Reconnected.", None),
+}
+
+
+class _Facts(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        """A role that may not read the run gets no payloads."""
+        return self.get("tool", "") if name == "name" else ""
+
+
+class Narrator:
+    def __init__(self) -> None:
+        self.said = ""
+        """What has been shown of the model's latest reply."""
+        self._missed = self._mid_line = False
+        self._progress = ""
+
+    def tell(self, kind: str, data: Record) -> None:
+        match kind:
+            case "model.requested":
+                self.end_line()
+                self.said, self._missed = "", False
+            case "deltas.missed" | "connection.restored":
+                self._missed = True
+            case "text.delta" if not self._missed:
+                self._write(data["text"])
+            case "model.responded" if not data.get("purpose"):
+                self._finish("".join(part["text"] for part in data.get("parts", ()) if part["type"] == "text"))
+            case "tool.progress" if data.get("message", self._progress) != self._progress:
+                self._progress = data["message"]
+                self.line(f"  {one_line(data['tool'])}: {one_line(self._progress)}")
+        if kind in _LINES:
+            words, colour = _LINES[kind]
+            facts = _Facts({name: one_line(value, MOST_IN_A_VALUE) for name, value in data.items()})
+            self.line(words.format_map(facts).rstrip(), colour)
+
+    def line(self, text: str, colour: str | None = None) -> None:
+        self.end_line()
+        note(text, colour)
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            note("")
+        self._mid_line = False
+
+    def _finish(self, whole: str) -> None:
+        """The entry is the truth, whatever the deltas said."""
+        if not whole.startswith(self.said):
+            self.end_line()
+            self.said = ""
+        self._write(whole.removeprefix(self.said))
+        self.end_line()
+
+    def _write(self, text: str) -> None:
+        if text:
+            typer.echo(spell_out(text), nl=False, err=True)
+            self.said, self._mid_line = self.said + text, not text.endswith("\n")

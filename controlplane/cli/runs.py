@@ -1,0 +1,176 @@
+"""Starting, following, listing and cancelling runs."""
+
+import json
+import os
+import secrets
+import shlex
+import sys
+from operator import itemgetter
+from typing import Annotated, Any
+
+import typer
+
+from controlplane.cli import following, listing
+from controlplane.cli.narrating import Narrator
+from controlplane.cli.remote import Record, Refused, Remote, Unanswered, connected, segment
+from controlplane.cli.terminal import AsJson, CannotAsk, emit, fields, moment, note, one_line, refuse, say
+from tenants.errors import Invalid
+
+app = typer.Typer()
+runs = typer.Typer(help="List, show, follow and cancel runs.", cls=listing.ListsByDefault)
+app.add_typer(runs, name="runs")
+
+WAITING, INTERRUPTED = 3, 130
+
+Id = Annotated[str, typer.Argument(help="The run's id.")]
+User = Annotated[str | None, typer.Option(help="The end user that it is for.")]
+Object = Annotated[str | None, typer.Option(metavar="JSON", help="A JSON object.")]
+ExitOnWait = Annotated[bool, typer.Option("--exit-on-wait", help="Exit with 3 as soon as it needs a person.")]
+
+
+@app.command("run")
+@connected
+def start(
+    service: Remote,
+    capsule: str,
+    text: Annotated[str, typer.Argument(metavar="INPUT", help="What to ask of it; `-` reads stdin.")],
+    version: Annotated[int | None, typer.Option(min=1, help="The active one by default.")] = None,
+    user: User = None,
+    thread: Annotated[str | None, typer.Option(help="The conversation that it is the next turn of.")] = None,
+    title: Annotated[str | None, typer.Option(help="What to call it in lists.")] = None,
+    context: Object = None,
+    metadata: Object = None,
+    idempotency_key: Annotated[str | None, typer.Option(help="The same key and input give the same run.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id, and do not follow it.")] = False,
+    exit_on_wait: ExitOnWait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run, and follow it live.
+
+    Its output goes to stdout, and the rest to stderr. Exits with 1 unless it completes.
+    Ctrl-C stops following, and leaves the run going.
+    """
+    body = {"capsule": capsule, "input": _stdin() if text == "-" else text, "version": version, "user": user}
+    given = {"context": _object("--context", context), "metadata": _object("--metadata", metadata)}
+    key = secrets.token_hex(12) if idempotency_key is None else idempotency_key
+    if not (key.isprintable() and key and key == key.strip()):
+        raise CannotAsk("--idempotency-key is empty, or has spaces around it or a character that cannot be sent.")
+    doubt = f"The run may have started. To be sure of only one, repeat this with --idempotency-key {shlex.quote(key)}"
+    try:
+        options = {"thread": thread, "title": title, "source": "command line"}
+        run = service.ask("POST", "runs", json=body | given | options, headers={b"Idempotency-Key": key.encode()})
+    except Unanswered as error:
+        raise CannotAsk(f"{error}\n{doubt}" if error.may_have_arrived else error) from None
+    except KeyboardInterrupt:
+        note(f"\n{doubt}")
+        raise typer.Exit(INTERRUPTED) from None
+    if detach:
+        return emit(run) if as_json else say(run["id"])
+    _follow(service, run, exit_on_wait, as_json)
+
+
+@runs.command("list")
+@connected
+def list_runs(
+    service: Remote,
+    status: Annotated[str | None, typer.Option(help="Such as running, waiting_approval or failed.")] = None,
+    capsule: Annotated[str | None, typer.Option(help="Only this capsule's.")] = None,
+    user: User = None,
+    limit: listing.Limit = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List runs."""
+    columns: listing.Columns = {
+        "RUN": itemgetter("id"),
+        "CAPSULE": itemgetter("capsule"),
+        "STATUS": itemgetter("status"),
+        "CREATED": lambda run: moment(run["created_at"]),
+        "TITLE": itemgetter("title"),
+    }
+    listing.show(service, "runs", columns, limit, as_json, status=status, capsule=capsule, user=user)
+
+
+@runs.command()
+@connected
+def show(service: Remote, run: Id, as_json: AsJson = False) -> None:
+    """Show a run as it is now."""
+    found = service.ask("GET", f"runs/{segment(run)}")
+    facts = {
+        "Run": "{id} of {capsule}, version {version}".format(**found),
+        "Status": _outcome(found),
+        "Title": found["title"],
+        "For user": found["user"],
+        "Created": moment(found["created_at"]),
+        "Used": _usage(found),
+        "Output": "Withheld from your role." if found["content_withheld"] else found["output"],
+    }
+    emit(found) if as_json else say(fields(facts))
+
+
+@runs.command()
+@connected
+def follow(service: Remote, run: Id, exit_on_wait: ExitOnWait = False, as_json: AsJson = False) -> None:
+    """Follow a run from its beginning, as `run` does."""
+    _follow(service, service.ask("GET", f"runs/{segment(run)}"), exit_on_wait, as_json)
+
+
+@runs.command()
+@connected
+def cancel(service: Remote, run: Id, as_json: AsJson = False) -> None:
+    """Cancel a run. Exits with 1 if it has ended."""
+    try:
+        now = service.ask("POST", f"runs/{segment(run)}/cancel")
+    except Refused as refusal:
+        if refusal.status == 409:
+            refuse(refusal)
+        raise
+    emit(now) if as_json else say(f"{now['id']}: {_outcome(now)}")
+
+
+def _follow(service: Remote, run: Record, exit_on_wait: bool, as_json: bool) -> None:
+    narrator, id = Narrator(), run["id"]
+    ways = f"  controlplane runs follow {id}\n  controlplane runs cancel {id}"
+    try:
+        note("{id} of {capsule}, version {version}".format(**run), "bright_black")
+        following.follow(service, run, narrator, until_waiting=exit_on_wait)
+        run = service.ask("GET", f"runs/{id}")
+    except KeyboardInterrupt:
+        note(f"\nNo longer following. The run goes on:\n{ways}")
+        raise typer.Exit(INTERRUPTED) from None
+    except CannotAsk as error:
+        raise CannotAsk(f"{error} The run was not cancelled:\n{ways}") from None
+    finally:
+        narrator.end_line()
+    output = run["output"]
+    if as_json:
+        emit(run)
+    # Where both streams go to one place, the reader has just seen it.
+    elif output is not None and not (output == narrator.said and os.path.sameopenfile(1, 2)):
+        say(output if isinstance(output, str) else json.dumps(output, indent=2))
+    note(f"{one_line(_outcome(run))} ({_usage(run)})", "bright_black" if run["status"] == "completed" else "yellow")
+    raise typer.Exit(int(run["status"] != "completed") if run["finished_at"] else WAITING)
+
+
+def _outcome(run: Record) -> str:
+    return ": ".join(filter(None, [run["status"], *(run["error"] or {}).values()]))
+
+
+def _usage(run: Record) -> str:
+    cost = f", cost ${run['usage']['cost']}" if run["usage"]["cost"] else ""
+    return "steps {steps}, calls {tool_calls}, tokens {total_tokens:,}".format(**run["usage"]) + cost
+
+
+def _stdin() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise CannotAsk(f"The input is not UTF-8, at byte {error.start}.") from None
+
+
+def _object(option: str, text: str | None) -> Any:
+    from tenants import jsontext
+
+    try:
+        return None if text is None else jsontext.loads(os.fsencode(text))
+    except Invalid as error:
+        raise CannotAsk(f"{option}: {error}") from None
