@@ -1,6 +1,6 @@
 """Finding capsules' files, and the order to publish them in. Whether they are valid is for the service to say."""
 
-import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -11,6 +11,8 @@ from controlplane.cli.terminal import CannotAsk, note
 from tenants.errors import Fault, Invalid
 
 SUFFIXES = (".yaml", ".yml", ".json")
+# A JSON string may hold these as they are. YAML would refuse them, or fold them as line breaks.
+_ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 @dataclass(eq=False)
@@ -68,8 +70,9 @@ def _read(path: Path) -> CapsuleFile:
     from agents.spec import yamltext
 
     try:
-        raw = path.read_bytes()
-        text = raw.decode(json.detect_encoding(raw))
+        text = path.read_bytes().decode("utf-8-sig")
+        if path.suffix.lower() == ".json":
+            text = _ONLY_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
         return CapsuleFile(path, text, yamltext.load(text.encode()).data)
     except OSError as error:
         raise CannotAsk(f"{path} cannot be read: {error.strerror}.") from None

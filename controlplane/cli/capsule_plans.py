@@ -55,9 +55,10 @@ def difference(service: Remote, plan: Plan) -> str:
 
 
 def carry_out(service: Remote, plan: Plan) -> None:
+    if plan.status == "unchanged":
+        return
     if errors := _waiting_for(plan.after, "held"):
         plan.status, plan.errors = "held", errors
-    if plan.status in ("unchanged", "held"):
         return
     # A version that a suite held back last time is activated, and not published again.
     plan.status = "activated" if plan.version else "published"

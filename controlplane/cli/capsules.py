@@ -12,7 +12,7 @@ from controlplane.cli.terminal import AsJson, CannotAsk, emit, note, one_line, r
 
 app = typer.Typer(help="Check, compare and publish capsules from their files.", no_args_is_help=True)
 
-Paths = Annotated[list[Path], typer.Argument(help="YAML or JSON files, or folders of them.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="YAML or JSON files, or folders of them.")]
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -16,7 +16,6 @@ from controlplane.cli.terminal import AsJson, CannotAsk, emit, note, say
 app = typer.Typer()
 
 Moment = Annotated[str | None, typer.Option(help="A day in UTC, or an RFC 3339 time.")]
-Index = Annotated[int | None, typer.Option(min=0, help="An entry's index.")]
 
 
 @app.command()
@@ -27,8 +26,8 @@ def export(
     include: Annotated[str | None, typer.Option(help="Payload families, by commas, or `all`; none by default.")] = None,
     since: Moment = None,
     until: Moment = None,
-    first: Index = None,
-    last: Index = None,
+    first: Annotated[int | None, typer.Option(min=0, help="The index of the first entry.")] = None,
+    last: Annotated[int | None, typer.Option(min=0, help="The index of the last entry.")] = None,
     consistent_with: Annotated[int | None, typer.Option(min=0, help="The size of an earlier checkpoint.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -45,7 +44,8 @@ def export(
     if as_json:
         emit({"file": str(file), "entries": entries, "bytes": file.stat().st_size})
     else:
-        (note if piped else say)(f"Exported {entries:,} {'entry' if entries == 1 else 'entries'} to {file}.")
+        count = f"{entries:,} {'entry' if entries == 1 else 'entries'}"
+        note(f"Exported {count} to stdout.") if piped else say(f"Exported {count} to {file}.")
 
 
 def _copy(chunks: Iterable[bytes], target: BinaryIO, advance: Callable[[int, int | None], None]) -> int:

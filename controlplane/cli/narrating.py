@@ -3,8 +3,7 @@
 import typer
 
 from controlplane.cli.remote import Record
-from controlplane.cli.terminal import note, one_line
-from tenants.hidden import spell_out
+from controlplane.cli.terminal import note, one_line, prose
 
 MOST_IN_A_VALUE = 200
 
@@ -84,5 +83,5 @@ class Narrator:
 
     def _write(self, text: str) -> None:
         if text:
-            typer.echo(spell_out(text), nl=False, err=True)
+            typer.echo(prose(text), nl=False, err=True)
             self.said, self._mid_line = self.said + text, not text.endswith("\n")

@@ -155,7 +155,7 @@ def rotate_key(
     slugs: Annotated[list[str] | None, typer.Argument(help="The tenants; all of them by default.")] = None,
     lost: Annotated[bool, typer.Option("--lost", help="The old key's secret is gone, so it cannot sign.")] = False,
 ) -> None:
-    """Give ledgers new signing keys, derived from the first of CONTROLPLANE_SIGNING_KEYS or the secret key."""
+    """Give ledgers new signing keys. They derive from the first of CONTROLPLANE_SIGNING_KEYS or the secret key."""
     start_django()
     from ledger import sealing
     from tenants import principals

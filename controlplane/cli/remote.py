@@ -95,9 +95,12 @@ class Remote:
     def _failure(self, response: "httpx2.Response") -> CannotAsk:
         problem, status = _record(response) or {}, response.status_code
         if response.is_client_error and "detail" in problem:
+            for name in response.url.params:
+                problem["detail"] = str(problem["detail"]).replace(f"/{name}: ", f"--{name.replace('_', '-')}: ")
             return Refused(status, problem)
-        moved = f" It points to {response.headers['location']}." if response.has_redirect_location else ""
-        said = problem.get("detail") or f"{response.url} answered {status}.{moved}"
+        hint = " Is that a Controlplane service's address?" if status == 404 else ""
+        hint = f" It points to {response.headers['location']}." if response.has_redirect_location else hint
+        said = problem.get("detail") or f"{response.url} answered {status}.{hint}"
         return Unanswered(said) if response.is_server_error else CannotAsk(said)
 
 

@@ -13,7 +13,7 @@ import typer
 from controlplane.cli import following, listing
 from controlplane.cli.narrating import Narrator
 from controlplane.cli.remote import Record, Refused, Remote, Unanswered, connected, segment
-from controlplane.cli.terminal import AsJson, CannotAsk, emit, fields, moment, note, one_line, refuse, say
+from controlplane.cli.terminal import AsJson, CannotAsk, emit, fields, moment, note, one_line, prose, refuse, say
 from tenants.errors import Invalid
 
 app = typer.Typer()
@@ -32,7 +32,7 @@ ExitOnWait = Annotated[bool, typer.Option("--exit-on-wait", help="Exit with 3 as
 @connected
 def start(
     service: Remote,
-    capsule: str,
+    capsule: Annotated[str, typer.Argument(metavar="CAPSULE", help="Its name.")],
     text: Annotated[str, typer.Argument(metavar="INPUT", help="What to ask of it; `-` reads stdin.")],
     version: Annotated[int | None, typer.Option(min=1, help="The active one by default.")] = None,
     user: User = None,
@@ -146,7 +146,7 @@ def _follow(service: Remote, run: Record, exit_on_wait: bool, as_json: bool) -> 
         emit(run)
     # Where both streams go to one place, the reader has just seen it.
     elif output is not None and not (output == narrator.said and os.path.sameopenfile(1, 2)):
-        say(output if isinstance(output, str) else json.dumps(output, indent=2))
+        typer.echo(prose(output) if isinstance(output, str) else json.dumps(output, indent=2))
     note(f"{one_line(_outcome(run))} ({_usage(run)})", "bright_black" if run["status"] == "completed" else "yellow")
     raise typer.Exit(int(run["status"] != "completed") if run["finished_at"] else WAITING)
 
@@ -173,4 +173,4 @@ def _object(option: str, text: str | None) -> Any:
     try:
         return None if text is None else jsontext.loads(os.fsencode(text))
     except Invalid as error:
-        raise CannotAsk(f"{option}: {error}") from None
+        raise CannotAsk(f"{option}: {error.faults[0].detail}") from None

@@ -12,6 +12,9 @@ from tenants.hidden import spell_out
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
+# Emoji, Persian and Indic scripts need these, and no terminal obeys them.
+_SPELLING = {spell_out(character): character for character in "\u200c\u200d\ufe0e\ufe0f"}
+
 
 class CannotAsk(Exception):
     """Ends the command with the exit code 2."""
@@ -24,6 +27,11 @@ def say(text: object, colour: str | None = None) -> None:
 def note(text: object, colour: str | None = None) -> None:
     """Whatever is not the command's result goes to stderr."""
     typer.secho(spell_out(str(text)), fg=colour, err=True)
+
+
+def prose(text: str) -> str:
+    """A reply, which is read and not decided on."""
+    return spell_out(text, lambda spelled: _SPELLING.get(spelled, spelled))
 
 
 def refuse(why: object) -> NoReturn:

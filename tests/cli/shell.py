@@ -1,0 +1,74 @@
+"""The real command, in a folder of its own: to its end, in the background, or at a terminal."""
+
+import json
+import os
+import pty
+import subprocess
+from contextlib import ExitStack, suppress
+
+from tests.support.processes import COMMAND, ROOT, environment
+from tests.support.waiting import eventually
+
+
+class Shell(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.logins = folder, folder / "config" / "controlplane" / "logins.json"
+        self.env = environment(folder, XDG_CONFIG_HOME=str(folder / "config"), PYTHONPATH=str(ROOT), TERM="xterm")
+        self.env |= {"DATABASE_URL": "not a database"}
+
+    def acting_as(self, api, url=None):
+        self.env |= {"CONTROLPLANE_URL": url or api.url, "CONTROLPLANE_TENANT": api.slug}
+        self.env |= {"CONTROLPLANE_API_KEY": api.key}
+        return self
+
+    def __call__(self, *arguments, expect=0, stdin=""):
+        options = {"input": stdin, "capture_output": True, "encoding": "utf-8", "timeout": 120}
+        done = subprocess.run([COMMAND, *arguments], env=self.env, cwd=self.folder, **options)
+        assert (done.returncode, "Traceback" in done.stderr) == (expect, False), done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def write(self, name, content):
+        (path := self.folder / name).parent.mkdir(exist_ok=True)
+        path.write_bytes((content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)).encode())
+
+    def at_terminal(self, *arguments):
+        ours, theirs = pty.openpty()
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        process = subprocess.Popen(
+            [COMMAND, *arguments], env=self.env, cwd=self.folder, start_new_session=True, **streams
+        )
+        os.close(theirs)
+        self.callback(os.close, ours)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return Terminal(process, ours)
+
+
+class Terminal:
+    def __init__(self, process, descriptor):
+        self.process, self._descriptor, self._bytes = process, descriptor, b""
+        os.set_blocking(descriptor, False)
+
+    @property
+    def screen(self):
+        with suppress(OSError):
+            while more := os.read(self._descriptor, 2**16):
+                self._bytes += more
+        return self._bytes.decode(errors="replace")
+
+    def shows(self, text):
+        eventually(lambda: self.process.poll() is not None or text in self.screen)
+        assert text in self.screen
+
+    def answer(self, prompt, text):
+        self.shows(prompt)
+        os.write(self._descriptor, f"{text}\n".encode())
+
+    def ends(self, expect=0):
+        eventually(lambda: self.screen and self.process.poll() is not None)
+        assert (self.process.returncode, "Traceback" in self.screen) == (expect, False), self.screen
+        return self.screen
