@@ -19,6 +19,8 @@ from tenants.errors import Conflict, Fault, Invalid, under
 from tenants.principals import Principal
 from tenants.validation import validate
 
+MOST_NEW = 100
+
 _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
 
 
@@ -31,11 +33,15 @@ def run(visit: Visit, name: str) -> HttpResponseBase:
     resumed = _resume(unfinished.id, asked, by) if unfinished else False
     spoken = [message for message in asked.messages if message.role in (*_ROLES, "tool")]
     if spoken and spoken[-1].role == "user":
-        request = ["ag-ui", name, asked.thread_id, spoken[-1].id, text_of(spoken[-1].content, "/messages")]
+        request = _request(name, asked, spoken[-1])
         turn, _ = joining.start(request, lambda: _start(spec, asked, spoken, resumed, by), window=None, by=by)
     else:
         turn = _latest(thread)
     return as_event_stream(agui_events.Teller(asked, spec).encoded(visit, turn.id))
+
+
+def _request(capsule: str, asked: core.RunAgentInput, message: core.UserMessage) -> list[str]:
+    return ["ag-ui", capsule, asked.thread_id, message.id, text_of(message.content, "/messages")]
 
 
 def _latest(thread: Thread | None) -> Run:
@@ -45,8 +51,14 @@ def _latest(thread: Thread | None) -> Run:
 
 
 def _start(spec: CapsuleSpec, asked: core.RunAgentInput, spoken: list[Any], resumed: bool, by: Principal) -> Run:
+    def is_new(message: Any) -> bool:
+        """A turn that failed leaves the user's message with no reply after it."""
+        return message.role == "user" and not joining.has_started(_request(spec.name, asked, message), by=by)
+
     thread = keeping.find_or_create(asked.thread_id, spec.name, by=by)
-    new = spoken if thread.last_turn == 0 else list(takewhile(lambda one: one.role == "user", spoken[::-1]))[::-1]
+    new = spoken if thread.last_turn == 0 else list(takewhile(is_new, spoken[::-1][: MOST_NEW + 1]))[::-1]
+    if thread.last_turn and len(new) > MOST_NEW:
+        raise Invalid(Fault("/messages", f"A later turn has at most {MOST_NEW} new messages."))
     said = [(_ROLES[one.role], text_of(one.content, "/messages")) for one in new if one.role in _ROLES]
     fields = options_in(asked.forwarded_props, "ag-ui") | {
         "capsule": spec.name,

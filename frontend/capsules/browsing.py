@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from importlib.resources import files
 
+from django.conf import settings
 from django.db.models import Count
 from django.forms import RadioSelect
 
@@ -97,6 +98,7 @@ class Overview(CapsulePage):
         return super().context() | {
             "spec": self.spec if self.here.may(Permission.PUBLISH) else None,
             "skills": self.spec.skills,
+            "addresses": dict(self._addresses()) if self.here.may(Permission.START_RUNS) else None,
             "is_ooda": self.spec.ooda is not None,
             "runs": records.runs(runs.order_by("-id")[:RECENT], by=self.by),
         }
@@ -107,6 +109,16 @@ class Overview(CapsulePage):
             if self.spec.context_schema is None:
                 del form.fields["context"]
             yield form
+
+    def _addresses(self) -> Iterator[tuple[str, str]]:
+        tenant = f"{settings.PUBLIC_URL}/api/v1/tenants/{self.by.tenant.slug}"
+        own, spec = f"{tenant}/capsules/{self.capsule.name}", self.spec
+        if spec.offered:
+            yield "MCP tools", f"{own}/mcp"
+        if spec.model or spec.ooda:
+            yield from {"MCP agent": f"{own}/mcp/agent", "A2A": f"{own}/a2a"}.items()
+        if spec.model and not spec.ooda:
+            yield from {"AG-UI": f"{own}/ag-ui", "OpenAI": f"{tenant}/openai/v1"}.items()
 
     def do_start(self, values: Values) -> Done:
         given = {name: values.get(name) for name in ("input", "description", "priority", "user", "title", "context")}

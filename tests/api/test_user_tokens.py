@@ -34,7 +34,7 @@ def test_an_owners_token_opens_only_these_routes(api, target, mailbox):
         *(f"capsules_{name}" for name in ("list", "read", "versions", "read_version", "skills")),
         *(f"memories_{name}" for name in ("list", "read", "save", "search", "forget")),
         *(f"{name}_list" for name in ("runs", "approvals", "calls", "stops", "threads", "artifacts")),
-        *("runs_start", "runs_summaries", "threads_create"),
+        *("runs_start", "runs_summaries", "threads_create", "credentials_of_users", "ledger_key"),
     }
 
 

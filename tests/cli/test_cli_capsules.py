@@ -85,7 +85,7 @@ def test_files_are_read_exactly_or_refused_and_strict_fails_on_a_warning(cli, ap
 def test_a_check_stores_nothing_and_foretells_the_fingerprint(api, receiver):
     api.script({"text": "Done."})
     api.post("capsules", capsule("helper"))
-    channel = api.post("channels", {"name": "all", "kind": "webhook", "url": receiver.url})
+    api.post("channels", {"name": "all", "kind": "webhook", "url": receiver.url})
 
     def stored():
         told = [each for each in api.list("deliveries") if each["event"] != "ledger.checkpoint"]

@@ -1,7 +1,6 @@
 """The manual's examples work as written."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -9,12 +8,9 @@ import pytest
 
 from agents.spec import yamltext
 from tests.support.client import asks, get_order, refund
-from tests.support.processes import COMMAND, ROOT
+from tests.support.manual import blocks
+from tests.support.processes import COMMAND
 from tests.support.programs import need
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.embedded

@@ -137,3 +137,10 @@ def test_a_failed_run_is_an_error_and_a_changed_call_is_not_approved_unseen(api,
     api.member("approver").decide(api.list("approvals")[0], arguments={"order_id": "7", "amount": 500})
     page.resume(asking, {"approved": True})
     assert ("HTTP 409" in page.error, "Refund 500" in page.error, target.effects) == (True, True, [])
+
+
+def test_a_later_turn_takes_a_hundred_messages_at_most(api, target, front_end):
+    api.deploy(target, {"text": "Hi."})
+    (page := front_end(api)).run("Hi")
+    page.run(add=[{"role": "user", "content": "Hello?"}] * 101)
+    assert "at most 100 new messages" in page.error

@@ -56,18 +56,21 @@ class Relay(Served):
         self.serve(relay)
 
 
-def test_the_scenarios_for_a_server_of_tools_pass(api, mcp, subtests):
+def test_the_scenarios_for_a_server_of_tools_pass(api, mcp, subtests, monkeypatch):
     program = need("conformance")
     for name, content in CONTENT.items():
         mcp.has(
             name, lambda _, name=name, content=content: types.CallToolResult(content=content, is_error="error" in name)
         )
-    tools = [tool | {"permissions": ["read"], "media": True} for tool in api.imported(url=mcp.url)]
+    tools = [tool | {"permissions": ["read"], "risk": "low", "media": True} for tool in api.imported(url=mcp.url)]
     tools.append({"name": "json_schema_2020_12_tool", "kind": "http", "url": mcp.url, "input_schema": SCHEMA})
     api.post("capsules", {"name": "kit", "tools": tools})
     with Relay(api, "capsules/kit/mcp") as relay:
+        monkeypatch.setattr("django.conf.settings.CORS_ALLOWED_ORIGINS", [relay.origin])
         for scenario in SCENARIOS:
             with subtests.test(scenario):
                 command = [program, "server", "--url", relay.origin, "--scenario", scenario]
                 ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
                 assert (ran.returncode, ", 0 failed, 0 warnings" in ran.stdout) == (0, True), ran.stdout
+    # The suite would take "pending" for a tool's text.
+    assert sorted(run["status"] for run in api.list("runs")) == ["completed"] * 6 + ["failed"]

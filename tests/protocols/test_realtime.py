@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import ssl
 from contextlib import ExitStack
 
@@ -16,7 +15,7 @@ from agents.models import Run
 from agents.spec import yamltext
 from tests.support.client import ALLOW_ALL, capsule
 from tests.support.evidence import database_holds
-from tests.support.processes import ROOT
+from tests.support.manual import blocks
 from tests.support.realtime import HOLD, Call, RealtimeServer, Talk
 from tests.support.target import Answer
 from tests.support.teams import agent, hire
@@ -522,8 +521,7 @@ def test_a_bad_start_or_an_oversize_frame_closes_the_socket(api, talk, dial, ref
     ],
 )
 def test_a_fault_of_the_providers_fails_the_run_and_keeps_what_was_said(api, talk, provider, fault, detail):
-    api.post("secrets", {"name": "key", "value": KEY, "hosts": ["127.0.0.1"]})
-    session = talk([f"It is {KEY[:9]}", f"{KEY[9:]}.", HOLD], connection={"secret": "key"})
+    session = talk([f"It is {KEY[:9]}", f"{KEY[9:]}.", HOLD], connection={"api_key": KEY})
     session.send("text", text="Hi")
     session.until("text.delta", lambda frame: frame["text"].endswith("."))
     fault(provider)
@@ -556,13 +554,13 @@ def test_the_providers_address_must_pass_the_guard_and_is_not_left(api, provider
     assert {run["status"] for run in api.list("runs")} == {"failed"}
 
 
-@pytest.mark.parametrize(("name", "path"), [("openai-compatible", "/v1"), ("azure", "/openai/v1")])
-def test_the_hosts_own_key_and_proxy_are_never_used(talk, provider, target, monkeypatch, name, path):
+@pytest.mark.parametrize(("name", "key", "path"), [("openai-compatible", None, "/v1"), ("azure", KEY, "/openai/v1")])
+def test_the_hosts_own_key_and_proxy_are_never_used(talk, provider, target, monkeypatch, name, key, path):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "AZURE_OPENAI_API_KEY"):
         monkeypatch.setenv(variable, "the-hosts-own")
     for variable, value in {"ws_proxy": target.url, "no_proxy": "", "NO_PROXY": ""}.items():
         monkeypatch.setenv(variable, value)
-    assert talk(connection={"provider": name}).say("Hi") == "Done."
+    assert talk(connection={"provider": name, "api_key": key}).say("Hi") == "Done."
     (request,) = provider.requests
     assert (request.path, "the-hosts-own" in str(request.headers)) == (f"{path}/realtime?model=m", False)
 
@@ -571,9 +569,8 @@ def test_tls_is_verified_against_the_operators_bundle(api, target, dial, refusal
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    api.post("secrets", {"name": "key", "value": KEY, "hosts": ["127.0.0.1"]})
     with RealtimeServer(tls) as private:
-        api.connect(private, "openai", secret="key")
+        api.connect(private, "openai", api_key=KEY)
         api.deploy(target)
         assert "CERTIFICATE_VERIFY_FAILED" in refusal()[2]
         with override_settings(CA_BUNDLE=str(tmp_path / "ca.pem")):
@@ -605,8 +602,7 @@ def test_its_lease_is_renewed_while_it_is_idle(api, talk):
 
 @pytest.mark.once
 def test_the_manuals_capsule_and_client_work(api, provider, capsys):
-    page = (ROOT / "docs/realtime.md").read_text()
-    document, program = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)[0] for kind in ("yaml", "python"))
+    (document,), (program,) = (blocks("docs/realtime.md", kind) for kind in ("yaml", "python"))
     api.connect(provider, "openai")
     api.post("capsules", yamltext.load(document.encode()).data)
     place = f"{api.url.removeprefix('http://')}/ws/tenants/{api.slug}"

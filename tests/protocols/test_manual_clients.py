@@ -1,0 +1,52 @@
+"""The manual's clients work as written."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.gateway import Gateway, facts
+from tests.support.manual import blocks
+from tests.support.processes import COMMAND
+from tests.support.programs import need
+
+pytestmark = pytest.mark.once
+
+
+def written(api, page, language):
+    (block,) = blocks(f"docs/{page}.md", language)
+    return block.replace("http://127.0.0.1:8000", api.url).replace("acme", api.slug)
+
+
+@pytest.mark.parametrize("page", ["a2a", "openai"])
+def test_python_clients(api, target, page):
+    api.deploy(target, {"text": "It shipped."})
+    program = f"KEY = {api.member('caller').key!r}\n{written(api, page, 'python')}"
+    assert subprocess.check_output([sys.executable, "-c", program], env={}, text=True) == "It shipped.\n"
+
+
+def test_the_ag_ui_page_with_a_token(api, target):
+    api.deploy(target, {"text": "It shipped."})
+    token = api.post("user-tokens", {"user": "u", "capsule": "refunds"})["token"]
+    program = f"const TOKEN = {token!r};\n{written(api, 'ag-ui', 'js')}"
+    command = [node := need("node"), "--input-type=module", "--eval", program]
+    assert subprocess.check_output(command, cwd=Path(node).parents[1] / "lib", text=True) == "It shipped.\n"
+
+
+def test_the_gateways_capsule_and_address(api, impatient):
+    api.post("capsules", content=written(api, "gateway", "yaml"))
+    url = json.loads(written(api, "gateway", "json"))["mcpServers"]["shop"]["url"]
+    assert facts(Gateway(api.member("caller"), url.removeprefix(api.base)).pay())["status"] == "waiting_approval"
+
+
+def test_the_command_lines_tour(api, tmp_path):
+    api.script({"text": "It shipped."})
+    (tmp_path / "capsules").mkdir()
+    (tmp_path / "capsules/refunds.yaml").write_text("name: refunds\nmodel: {connection: main, name: m}\n")
+    env = {"PATH": f"{Path(COMMAND).parent}:{os.defpath}", "HOME": str(tmp_path), "KEY": api.key}
+    command = ["bash", "-euo", "pipefail", "-c", written(api, "command-line", "sh")]
+    assert "It shipped.\n" in subprocess.check_output(command, env=env, text=True, cwd=tmp_path)
+    assert "run.completed" in (tmp_path / "ledger.jsonl").read_text()
