@@ -27,6 +27,7 @@ LISTENER = pytest.StashKey()
 
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=["sqlite", "postgres"], default="sqlite")
+    parser.addoption("--seeds", type=int, default=1, help="How many plans the crash simulation tries.")
     parser.addoption("--beside-postgres", action="store_true", help="Leave the tests marked `once` to that pass.")
 
 
