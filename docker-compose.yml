@@ -48,8 +48,8 @@ services:
     image: postgres:17
     restart: unless-stopped
     environment:
-      POSTGRES_USER: controlplane
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-controlplane}
+    configs: [{source: role, target: /docker-entrypoint-initdb.d/role.sql}]
     volumes: [database:/var/lib/postgresql/data]
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, controlplane]
@@ -64,6 +64,15 @@ services:
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 2s
+
+configs:
+  # The image's own role is a superuser, which would bypass row-level security.
+  role:
+    content: |
+      \getenv password POSTGRES_PASSWORD
+      CREATE ROLE controlplane LOGIN PASSWORD :'password';
+      CREATE DATABASE controlplane OWNER controlplane;
+      ALTER ROLE CURRENT_USER PASSWORD NULL;
 
 volumes:
   database:

@@ -1,6 +1,7 @@
 """The database's schema against this release's."""
 
 import fcntl
+import logging
 from contextlib import ExitStack
 
 from django.conf import settings
@@ -9,7 +10,10 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from tenants import rowsecurity
 from tenants.database import release_connection
+
+log = logging.getLogger(__name__)
 
 _OUR_APPS = ("tenants", "ledger", "approvals", "agents")
 
@@ -20,7 +24,7 @@ def migrate() -> int:
         if settings.EMBEDDED:
             # Every embedded command migrates, and two may start at once.
             fcntl.flock(stack.enter_context((settings.DATA_DIR / "migrate.lock").open("w")), fcntl.LOCK_EX)
-        if count := _pending():
+        if (count := _pending()) or not settings.EMBEDDED:
             call_command("migrate", verbosity=0, skip_checks=True)
     return count
 
@@ -31,6 +35,8 @@ def make_ready() -> None:
         migrate()
     elif _pending():
         raise ImproperlyConfigured("The database is behind this release. Run `controlplane migrate`.")
+    elif weakness := rowsecurity.weakness():
+        log.warning(weakness)
     release_connection()
 
 

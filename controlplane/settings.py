@@ -50,13 +50,15 @@ if EMBEDDED:
     }
     CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
 else:
+    from tenants.rowsecurity import ScopedCursor
+
     DATABASES = {
         "default": dj_database_url.parse(
             str(_config.database_url), conn_health_checks=True, disable_server_side_cursors=True
         )
     }
     _pool = {"min_size": 1, "max_size": _config.database_pool_size, "timeout": 10}
-    DATABASES["default"].setdefault("OPTIONS", {})["pool"] = _pool
+    DATABASES["default"].setdefault("OPTIONS", {}).update(pool=_pool, cursor_factory=ScopedCursor)
     CHANNEL_LAYERS = {
         "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
     }

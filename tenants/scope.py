@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager
 
 from django_scopes import ScopeError, get_scope, scope, scopes_disabled
 
+EVERY_TENANT = "*"
+
 
 def tenant_scope(tenant_id: str) -> AbstractContextManager[None]:
     # django-scopes reads None as "no filter", which here would fail open.
@@ -19,6 +21,12 @@ def tenant_scope(tenant_id: str) -> AbstractContextManager[None]:
 def across_tenants() -> AbstractContextManager[None]:
     entered: AbstractContextManager[None] = scopes_disabled()
     return entered
+
+
+def reach() -> str:
+    """The tenant's id, `EVERY_TENANT`, or nothing outside any scope."""
+    entered = get_scope()
+    return entered.get("tenant", "") if entered.get("_enabled", True) else EVERY_TENANT
 
 
 def current_tenant_id() -> str:

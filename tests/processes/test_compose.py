@@ -1,12 +1,15 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from agents.spec import yamltext
 from tests.support.client import Api, asks, refund
 from tests.support.processes import COMMAND, ROOT, environment, run, running
-from tests.support.programs import need
+from tests.support.programs import find, need
+from tests.support.servers import Postgres
 from tests.support.waiting import eventually, listening
 
 
@@ -39,3 +42,15 @@ def test_the_compose_file_is_valid_and_its_commands_run_the_main_job(empty_insta
     api.decide(api.approval(started))
     assert api.settle(started)["status"] == "completed"
     assert len(target.effects) == 1
+
+
+@pytest.mark.production
+def test_the_compose_files_role_owns_its_database_and_does_not_bypass_row_level_security(tmp_path):
+    script = yamltext.load((ROOT / "docker-compose.yml").read_bytes()).data["configs"]["role"]["content"]
+    with closing(Postgres()) as server:
+        server.admin("DROP ROLE controlplane")
+        psql = [find("psql"), "--set=ON_ERROR_STOP=1", f"postgres://admin@127.0.0.1:{server.port}/postgres"]
+        subprocess.run(psql, input=script, text=True, env={"POSTGRES_PASSWORD": "it's"}, check=True)
+        owners = "pg_authid JOIN pg_database ON datdba = pg_authid.oid WHERE datname = 'controlplane'"
+        found = server.admin(f"SELECT rolname, rolsuper OR rolbypassrls, rolpassword IS NULL FROM {owners}")
+    assert found == ("controlplane", False, False)

@@ -70,6 +70,10 @@ class Installation(ExitStack):
         elif like:
             shutil.copytree(like.folder / "data", folder / "data")
 
+    @property
+    def superusers_url(self):
+        return self.env["DATABASE_URL"].replace("controlplane@", "admin@")
+
     def boot(self):
         """Start everything, and return the tenant's API."""
         self.start_all()
@@ -87,7 +91,8 @@ class Installation(ExitStack):
             self.start(name)
 
     def start(self, name):
-        command = [COMMAND, name, *(["--port", str(self.port)] if name == "serve" else [])]
+        """A second of a kind is named like `worker-2`."""
+        command = [COMMAND, name.partition("-")[0], *(["--port", str(self.port)] if name == "serve" else [])]
         self.processes[name] = self.enter_context(running(command, self.env, self.folder / f"{name}.log"))
         if name == "serve":
             eventually(lambda: listening(self.port))
@@ -103,7 +108,7 @@ class Installation(ExitStack):
     def sealed_batches(self, api):
         """Once the sealer has caught up. Its commits serve all of a tenant's runs, so they are no run's own."""
         eventually(lambda: not api.get("ledger/status")["pending"])
-        database = self.env.get("DATABASE_URL") or self.folder / "data" / "controlplane.db"
+        database = self.superusers_url if self.postgres else self.folder / "data" / "controlplane.db"
         with closing((psycopg if self.postgres else sqlite3).connect(database)) as reader:
             return reader.execute("SELECT batches FROM ledger_head").fetchone()[0]
 

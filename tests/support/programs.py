@@ -11,6 +11,7 @@ REQUIRED = bool(os.environ.get("TESTS_REQUIRE_EVERYTHING"))
 _HOW = {
     "postgres": "apt install postgresql",
     "redis-server": "apt install redis-server",
+    "pgbouncer": "apt install pgbouncer",
     "chromium": "apt install chromium",
     "docker-compose": "micromamba install -c conda-forge docker-compose",
     "bwrap": "apt install bubblewrap",
@@ -28,7 +29,7 @@ _HOW = {
 
 def find(program):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    return shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *map(str, debian)]))
+    return shutil.which(program, path=os.pathsep.join([os.environ["PATH"], *map(str, debian), "/usr/sbin"]))
 
 
 def missing_note(*programs):

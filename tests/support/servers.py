@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import find
+from tests.support.programs import find, need
 from tests.support.waiting import eventually, free_port, listening
 
 
@@ -34,8 +34,9 @@ class Postgres:
         self._process = subprocess.Popen([find("postgres"), "-Ddata", f"-p{self.port}", *settings], **self._options)
         eventually(lambda: subprocess.call([find("pg_isready"), "-qh127.0.0.1", f"-p{self.port}"]) == 0)
 
-    def stop(self):
-        self._process.send_signal(signal.SIGINT)
+    def stop(self, how=signal.SIGINT):
+        """With SIGQUIT, it has to recover as from a crash."""
+        self._process.send_signal(how)
         self._process.wait()
 
     def close(self):
@@ -67,3 +68,24 @@ class Redis:
     def close(self):
         self._process.kill()
         self._process.wait()
+
+
+class PgBouncer:
+    """In transaction mode, with so few connections that every client shares them."""
+
+    def __init__(self, postgres):
+        self.port, self._folder = free_port(), Path(tempfile.mkdtemp(prefix="controlplane-pgbouncer-"))
+        self._folder.chmod(0o755)
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=controlplane\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None
+        self._process = subprocess.Popen([need("pgbouncer"), "-q", "pgbouncer.ini"], cwd=self._folder, user=user)
+        eventually(lambda: listening(self.port))
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)

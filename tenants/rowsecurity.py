@@ -1,0 +1,73 @@
+"""Postgres's own wall between tenants, which catches a query that the scope's filter did not reach."""
+
+from typing import Any, Self
+
+import psycopg
+from django.apps import apps
+from django.db import connection, transaction
+from psycopg import pq, sql
+
+from tenants.scope import EVERY_TENANT, reach
+
+SETTING = "controlplane.tenant"
+
+# With no scope, a query fails. If it found nothing, an export or a backup would look whole and be empty.
+_FUNCTION = f"""
+CREATE OR REPLACE FUNCTION controlplane_tenant() RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF coalesce(current_setting('{SETTING}', true), '') = '' THEN
+        RAISE 'A tenant''s rows can only be used inside a tenant scope.' USING ERRCODE = 'insufficient_privilege',
+            HINT = 'Set {SETTING} to a tenant''s id, or to {EVERY_TENANT} for all of them.';
+    END IF;
+    RETURN current_setting('{SETTING}');
+END $$"""
+_WALL = f"""
+ALTER TABLE {{table}} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+DROP POLICY IF EXISTS own_tenant ON {{table}};
+CREATE POLICY own_tenant ON {{table}}
+    USING (tenant_id = (SELECT controlplane_tenant()) OR (SELECT controlplane_tenant()) = '{EVERY_TENANT}')"""
+
+
+class ScopedCursor(psycopg.ClientCursor[Any]):
+    """Each statement goes in one message with its scope, for its transaction alone.
+
+    So that takes no round trip, and leaves nothing on a connection for a pool or PgBouncer to pass on.
+    """
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        failed = self.connection.info.transaction_status == pq.TransactionStatus.INERROR
+        if failed or not (query and isinstance(query, str)):
+            return super().execute(query, params, **options)
+        super().execute(f"SET LOCAL {SETTING} = {sql.quote(reach())}; {query}", params, **options)
+        self.nextset()
+        return self
+
+
+def open_tables() -> list[str]:
+    """Those of our models' and plugins' that have a tenant, and no wall."""
+    owned = [model._meta.db_table for model in apps.get_models() if hasattr(model, "tenant_id")]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT relname FROM pg_class WHERE relname = ANY(%s) AND pg_table_is_visible(oid)"
+            " AND NOT (relrowsecurity AND relforcerowsecurity) ORDER BY relname",
+            [owned],
+        )
+        return [name for (name,) in cursor.fetchall()]
+
+
+def wall_tables() -> None:
+    for table in open_tables():
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute(_FUNCTION)
+            cursor.execute(_WALL.format(table=connection.ops.quote_name(table)))
+
+
+def weakness() -> str | None:
+    """Why the wall does not hold for this connection, in words for the operator."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT rolname, rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user")
+        role, bypasses = cursor.fetchone()
+    if bypasses:
+        return f"The role '{role}' bypasses row-level security. Use one that is neither SUPERUSER nor BYPASSRLS."
+    tables = ", ".join(open_tables())
+    return f"Row-level security is off on {tables}. Run `controlplane migrate`." if tables else None
