@@ -87,6 +87,8 @@ def put_suite(capsule: str, raw: bytes, *, is_json: bool = False, by: Principal)
     """Make a suite, or replace its written cases. Those saved from runs stay, unless a written one takes the name."""
     owner = editable(capsule, by=by)
     spec, _ = reading.read(SuiteSpec, raw, is_json, _faults)
+    if spec.required and ((newest := versions.spec_of(owner.versions.latest("number").id)).ooda or not newest.model):
+        raise Invalid(Fault("/required", f"'{capsule}' cannot chat, so no version of it could pass a suite."))
     with administering():
         suite = _suite(owner, spec.name)
         dropped, _ = suite.cases.filter(source=None).exclude(name__in=[case.name for case in spec.cases]).delete()

@@ -28,9 +28,18 @@ def start(request: Any, create: Callable[[], Run], *, window: timedelta | None, 
             earlier = earlier.filter(Q(collected_at=None) | Q(collected_at__gt=database_now() - window))
         if run := earlier.order_by("id").last():
             return run, False
-        run = create()
-        Run.objects.filter(id=run.id).update(joined_by=digests[0])
-    return run, True
+        return start_anew(request, lambda: (create(), True), by=by)
+
+
+def start_anew(request: Any, create: Callable[[], tuple[Run, bool]], *, by: Principal) -> tuple[Run, bool]:
+    """It joins nothing, and later requests can join it. `create` may find a run by an idempotency key."""
+    digest, *_ = _digests(request, by)
+    with recording():
+        hold_lock(digest)
+        run, created = create()
+        if created:
+            Run.objects.filter(id=run.id).update(joined_by=digest)
+    return run, created
 
 
 def has_started(request: Any, *, by: Principal) -> bool:

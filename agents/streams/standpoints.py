@@ -48,7 +48,9 @@ class Standpoint:
     def words(self) -> str:
         """For a model or a person."""
         run, error = self.run, self.run.error
-        said = [f"The run {run.status.replace('_', ' ')}."] if self.has_ended else []
+        said = (
+            [f"The run {run.status.replace('_', ' ').replace('cancelled', 'was cancelled')}."] if self.has_ended else []
+        )
         said += [error.detail] if error and error.detail else []
         said += [f"It waits for a person to approve this: {one.summary or one.tool}." for one in self.approvals]
         said += map(_wait_of, self.calls)
@@ -74,7 +76,6 @@ def _wait_of(call: CallRecord) -> str:
         return f"The call {call.id} waits for its user's credential '{call.credential}', by a handover."
     if call.question is None or call.waiting_for == "result":
         return f"It waits for the result of {call.name}, with these arguments: {jsontext.dumps(call.arguments)}"
-    fits = (
-        "" if call.question.type == "clarification" else f" (The answer fits {jsontext.dumps(call.question.expected)}.)"
-    )
-    return call.question.prompt + fits
+    hints = {"clarification": "", "confirmation": " (Answer yes or no.)"}
+    fits = f" (The answer fits {jsontext.dumps(call.question.expected)}.)"
+    return call.question.prompt + hints.get(call.question.type, fits)

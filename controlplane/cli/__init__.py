@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 from django.core.exceptions import ImproperlyConfigured
@@ -39,6 +40,21 @@ app.add_typer(operating.app)
 app.add_typer(plugins.plugin, name="plugin")
 app.add_typer(auditing.app)
 app.add_typer(evaluating.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("agent-controlplane"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -78,7 +78,7 @@ def _shown(service: Remote, approval: str, revision: int | None) -> Record:
     if revision not in (None, found["revision"]):
         refuse(f"This request is at revision {found['revision']}, not {revision}. Nothing was decided.")
     if found["obstacle"]:
-        refuse(found["obstacle"])
+        raise CannotAsk(found["obstacle"])
     return found
 
 

@@ -20,7 +20,7 @@ Key = Annotated[str, typer.Option(help="The verifier key that you trust, or a fi
 
 @app.command()
 def verify(
-    export: Annotated[Path, typer.Argument(help="An export or a receipt.")],
+    export: Annotated[Path, typer.Argument(help="An export or a receipt; `-` reads stdin.")],
     key: Key,
     checkpoint: Annotated[
         Path | None, typer.Option(help="A checkpoint that you saved earlier, which this must extend.")
@@ -33,7 +33,7 @@ def verify(
     from tenants.jsontext import mend
 
     try:
-        with export.open(encoding="utf-8-sig") as file:
+        with open(0 if str(export) == "-" else export, encoding="utf-8-sig") as file:
             found = files.verify(file, _read_key(key), files.read_note(checkpoint) if checkpoint else None)
     except (Unverified, OSError) as error:
         print(f"NOT VERIFIED. {spell_out(mend(str(error)))}")

@@ -15,8 +15,6 @@ from controlplane.cli.terminal import AsJson, CannotAsk, emit, note, say
 
 app = typer.Typer()
 
-Moment = Annotated[str | None, typer.Option(help="A day in UTC, or an RFC 3339 time.")]
-
 
 @app.command()
 @connected
@@ -24,8 +22,8 @@ def export(
     service: Remote,
     file: Annotated[Path, typer.Argument(help="Written only if all of it arrives; `-` is stdout.", readable=False)],
     include: Annotated[str | None, typer.Option(help="Payload families, by commas, or `all`; none by default.")] = None,
-    since: Moment = None,
-    until: Moment = None,
+    since: Annotated[str | None, typer.Option(help="A day in UTC, or an RFC 3339 time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Up to and not including this day or time.")] = None,
     first: Annotated[int | None, typer.Option(min=0, help="The index of the first entry.")] = None,
     last: Annotated[int | None, typer.Option(min=0, help="The index of the last entry.")] = None,
     consistent_with: Annotated[int | None, typer.Option(min=0, help="The size of an earlier checkpoint.")] = None,
@@ -46,6 +44,13 @@ def export(
     else:
         count = f"{entries:,} {'entry' if entries == 1 else 'entries'}"
         note(f"Exported {count} to stdout.") if piped else say(f"Exported {count} to {file}.")
+
+
+@app.command()
+@connected
+def key(service: Remote) -> None:
+    """Print the ledger's verifier key. Keep it, for `verify` and `witness`."""
+    say(service.text("ledger/key").strip())
 
 
 def _copy(chunks: Iterable[bytes], target: BinaryIO, advance: Callable[[int, int | None], None]) -> int:

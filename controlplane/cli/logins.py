@@ -28,7 +28,8 @@ class Login:
 
 def address(url: str) -> str:
     try:
-        parts = urlsplit(url.strip())
+        # People paste the API's address.
+        parts = urlsplit(url.strip().partition("/api/v1")[0])
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not set("@?#") & set(url):
             return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
     except ValueError:

@@ -1,6 +1,7 @@
 """Talking to a running service. Exit codes: 0 is yes, 1 is no, and 2 means that the question could not be asked."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
@@ -114,7 +115,11 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command --url, --tenant and --api-key in place of its first parameter, the service that they lead to."""
 
     def connect(*, url: Url = None, tenant: Slug = None, api_key: ApiKey = None, **given: Any) -> None:
-        command(Remote(logins.choose(url, tenant, api_key)), **given)
+        try:
+            command(Remote(logins.choose(url, tenant, api_key)), **given)
+        except BrokenPipeError:
+            # As a shell reports SIGPIPE. Typer would exit with 1, on which a script might start a run again.
+            os._exit(141)
 
     _, *own = inspect.signature(command).parameters.values()
     *options, _ = inspect.signature(connect).parameters.values()

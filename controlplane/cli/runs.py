@@ -87,6 +87,9 @@ def list_runs(
         "CREATED": lambda run: moment(run["created_at"]),
         "TITLE": itemgetter("title"),
     }
+    if capsule:
+        # The list would take a mistyped name for one that has no runs.
+        service.ask("GET", f"capsules/{segment(capsule)}/versions", params={"limit": 1})
     listing.show(service, "runs", columns, limit, as_json, status=status, capsule=capsule, user=user)
 
 

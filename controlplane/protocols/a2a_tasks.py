@@ -1,7 +1,6 @@
 """A2A's messages as runs and answers, and runs as its tasks."""
 
 import hashlib
-from contextlib import suppress
 from typing import Any
 
 from a2a import helpers, types
@@ -14,9 +13,9 @@ from agents.spec.capsule import CapsuleSpec
 from agents.streams import standpoints
 from agents.streams.standpoints import Standpoint
 from agents.threads import keeping
-from controlplane.protocols.visits import OPTIONS, options_in
+from controlplane.protocols.visits import OPTIONS, answer_to, options_in
 from tenants import jsontext
-from tenants.errors import Invalid, NotFound
+from tenants.errors import NotFound
 from tenants.principals import Principal
 from tenants.validation import Document, Label, validate
 
@@ -76,11 +75,7 @@ class Tasks:
         if not (asking := stands.waiting_for("answer", "result")):
             raise errors.UnsupportedOperationError(f"The task waits for no message. {stands.words}")
         call, value = asking[0], parts[0] if len(parts) == 1 else _as_text(parts)
-        if isinstance(value, str) and call.question and call.question.type != "clarification":
-            # Many clients can send only text.
-            with suppress(Invalid):
-                value = value if value in call.question.options else jsontext.loads(value)
-        answering.give(call.run, call.id, answering.Input(value=value), by=by)
+        answering.give(call.run, call.id, answer_to(call, value), by=by)
 
 
 def status(stands: Standpoint, context: str) -> types.TaskStatus:

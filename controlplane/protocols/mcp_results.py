@@ -26,7 +26,7 @@ def of(stands: Standpoint, joined: bool, *, by: Principal) -> types.CallToolResu
     call = records.calls(own, by=by)[0] if run.kind == "direct" else None
     facts = stands.facts | {"joined": joined, "pending": not stands.has_ended}
     if call:
-        facts["receipt"] = f"/api/v1/tenants/{by.tenant.slug}/runs/{run.id}/calls/{call.id}/receipt"
+        facts["receipt"] = f"/api/v1/tenants/{by.tenant.slug}/runs/{run.id}/calls/{call.id}/receipt?include=all"
     media = _media(run.output) if done else None
     notes = [types.TextContent(text=note) for note in _notes(stands, joined, call)]
     return types.CallToolResult(
@@ -56,10 +56,9 @@ def _notes(stands: Standpoint, joined: bool, call: CallRecord | None) -> Iterato
     if call and call.original_arguments is not None:
         yield f"The arguments were changed to {jsontext.dumps(call.arguments)}."
     if joined:
-        yield (
-            f"This joined the same call made at {timestamp(stands.run.created_at)}, and did nothing new. "
-            f"To do it a second time, call again with a new {REQUEST_ID}."
-        )
+        # A model would take this as the way round a wait, a denial or an unknown outcome.
+        how = f" To do it a second time, call again with a new {REQUEST_ID}." * (stands.run.status == "completed")
+        yield f"This joined the same call made at {timestamp(stands.run.created_at)}, and did nothing new.{how}"
 
 
 def _media(output: Any) -> list[types.ContentBlock] | None:

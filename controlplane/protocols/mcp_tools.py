@@ -1,5 +1,7 @@
 """The tools that the gateway lists, and the run that a call of each begins or joins."""
 
+import hashlib
+from functools import partial
 from typing import Any
 
 import mcp_types as types
@@ -12,8 +14,9 @@ from agents.spec.capsule import CapsuleSpec
 from agents.spec.tools import Tool
 from agents.streams import standpoints
 from agents.tools.mcp import KEY_META
-from controlplane.protocols.visits import options_in
-from tenants.errors import Conflict, NotFound
+from controlplane.protocols.visits import answer_to, options_in
+from tenants import jsontext
+from tenants.errors import Conflict, KeyReused, NotFound
 from tenants.principals import Principal
 from tenants.validation import Document, Label, validate
 
@@ -54,17 +57,26 @@ class Catalogue:
         arguments = {key: value for key, value in given.items() if key != REQUEST_ID}
         request_id, options = given.get(REQUEST_ID) or meta.get(KEY_META) or None, options_in(meta, "mcp")
 
-        def create() -> Run:
+        def create(key: str = "") -> tuple[Run, bool]:
             if self._whole:
                 fields = options | {"capsule": self._capsule, "input": validate(Task, arguments).input}
-                return starting.start_run(validate(starting.NewRun, fields), by=by)[0]
+                return starting.start_run(validate(starting.NewRun, fields), idempotency_key=key, by=by)
             direct = validate(starting.DirectRun, options | {"arguments": arguments})
-            return starting.start_direct(self._capsule, name, direct, by=by)[0]
+            return starting.start_direct(self._capsule, name, direct, idempotency_key=key, by=by)
 
+        # The other options only label a run, and a label that differs must not make a second effect.
+        place = ["mcp", self._capsule, self._whole, name]
+        asked = [*place, arguments, options.get("user"), options.get("context") or {}]
         if tool.only_reads:
-            return create().id, False
-        asked = ["mcp", self._capsule, self._whole, name, arguments, options, request_id]
-        run, created = joining.start(asked, create, window=None if request_id else joining.WINDOW, by=by)
+            run, created = create()
+        elif request_id is None:
+            run, created = joining.start(asked, lambda: create()[0], window=joining.WINDOW, by=by)
+        else:
+            own = hashlib.sha256(jsontext.dumps([*place, by.via, request_id]).encode()).hexdigest()
+            try:
+                run, created = joining.start_anew(asked, partial(create, f"mcp:{own}"), by=by)
+            except KeyReused:
+                raise KeyReused("This request id was used for a different call. Nothing was done.") from None
         return run.id, not created
 
     def _collect(self, request: Collect, by: Principal) -> str:
@@ -74,7 +86,7 @@ class Catalogue:
         if request.answer is not None:
             if not (asking := stands.waiting_for("answer", "result")):
                 raise Conflict("The call asks no question now. Leave `answer` out.", code="not_waiting")
-            answering.give(asking[0].run, asking[0].id, answering.Input(value=request.answer), by=by)
+            answering.give(asking[0].run, asking[0].id, answer_to(asking[0], request.answer), by=by)
         return request.run
 
 

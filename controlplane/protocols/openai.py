@@ -18,7 +18,7 @@ from agents.streams.telling import Happened, Said
 from controlplane.api.following import as_event_stream
 from controlplane.protocols import visits
 from controlplane.protocols.doors import openai_error
-from controlplane.protocols.openai_requests import Completion, run_for
+from controlplane.protocols.openai_requests import SEND_AGAIN, Completion, run_for
 from controlplane.protocols.visits import OPTIONS, Visit
 from tenants import jsontext
 from tenants.errors import Conflict, NotFound, Problem
@@ -40,6 +40,10 @@ def model(visit: Visit, name: str) -> HttpResponseBase:
     if (found := _models(visit).get(name)) is None:
         raise NotFound(f"There is no capsule '{name}' that you can chat with.")
     return JsonResponse(found)
+
+
+def other(visit: Visit, rest: str) -> HttpResponseBase:
+    raise NotFound("Of OpenAI's API, only chat/completions and models are served. Set the client to Chat Completions.")
 
 
 def complete(visit: Visit) -> HttpResponseBase:
@@ -154,7 +158,7 @@ class _Reply:
             )
         if stands.has_ended or calls:
             return "", calls
-        return stands.words + " Send the same request again to get the result." * (not asks), []
+        return stands.words + SEND_AGAIN * (not asks), []
 
 
 def _finish(calls: list[dict[str, Any]]) -> dict[str, str]:

@@ -14,6 +14,8 @@ from controlplane.protocols.visits import Visit, brought, options_in, text_of
 from tenants.errors import Fault, Invalid
 from tenants.validation import header_label, validate
 
+SEND_AGAIN = " Send the same message again to get the result."
+
 
 class Part(BaseModel):
     type: str
@@ -60,7 +62,11 @@ def run_for(asked: Completion, spec: CapsuleSpec, visit: Visit) -> tuple[str, se
         raise Invalid(Fault("/response_format", f"'{spec.name}' answers in text. Its author can set `output_schema`."))
     tools = [(tool.function.name, tool.function.description, tool.function.parameters) for tool in asked.tools or ()]
     fields = {"user": asked.user} | options_in(visit.body, "openai")
-    fields |= {"capsule": spec.name, "input": list(_input(asked.messages)), "client_tools": brought(spec, tools)}
+    fields |= {
+        "capsule": spec.name,
+        "input": list(_input(_as_first_sent(asked.messages))),
+        "client_tools": brought(spec, tools),
+    }
     request, headers, by = validate(starting.NewRun, fields), visit.http.headers, visit.by
     if key := header_label("Idempotency-Key", headers.get("Idempotency-Key")):
         return starting.start_run(request, idempotency_key=key, by=by)[0].id, set()
@@ -84,6 +90,14 @@ def _resume(results: list[Message], spec: CapsuleSpec, visit: Visit) -> str:
     for call in (call for call in calls if call.waiting_for == "result"):
         answering.give(call.run_id, call.id, answering.Input(value=given[call.id]), by=visit.by)
     return roots.pop().id
+
+
+def _as_first_sent(messages: list[Message]) -> list[Message]:
+    """A chat window sends a message again after the first one and our answer to that."""
+    end = len(messages)
+    while end > 2 and messages[end - 1] == messages[end - 3] and str(messages[end - 2].content).endswith(SEND_AGAIN):
+        end -= 2
+    return messages[:end]
 
 
 def _input(messages: list[Message]) -> Iterator[dict[str, str]]:

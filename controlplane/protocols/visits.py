@@ -1,7 +1,7 @@
 """One request at a door, as the protocols' code needs it."""
 
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,8 @@ from django.http import HttpRequest
 
 from agents.capsules import rights, versions
 from agents.models import CapsuleVersion
+from agents.runs.answering import Input
+from agents.runs.records import CallRecord
 from agents.runs.starting import RunOptions
 from agents.spec.capsule import CapsuleSpec
 from agents.streams import telling
@@ -89,3 +91,15 @@ def text_of(content: Any, place: str) -> str:
     if not all(part.type == "text" for part in content):
         raise Invalid(Fault(place, "Only text is taken."))
     return "\n".join(part.text for part in content)
+
+
+def answer_to(call: CallRecord, value: Any) -> Input:
+    """Many clients can send only text, whatever the question asks for."""
+    question = call.question
+    if isinstance(value, str) and question and question.type != "clarification" and value not in question.options:
+        word = value.strip().lower()
+        with suppress(Invalid):
+            value = (
+                word == "yes" if question.type == "confirmation" and word in ("yes", "no") else jsontext.loads(value)
+            )
+    return Input(value=value)

@@ -101,3 +101,11 @@ def test_a_check_stores_nothing_and_foretells_the_fingerprint(api, receiver):
     assert stored() == before
 
     assert [api.post("capsules", each) for each in (*after, boss)][-1]["fingerprint"] == checked["fingerprint"]
+
+
+@pytest.mark.once
+def test_a_required_suite_that_could_never_pass_is_not_stored(cli, api):
+    api.post("capsules", {"name": "shop"})
+    cli.write("suite.json", {"name": "main", "required": True, "cases": [{"name": "ends", "input": "Hi"}]})
+    assert "no version of it could pass" in cli("eval", "shop", "--file", "suite.json", expect=2).stderr
+    assert api.list("capsules/shop/suites") == []

@@ -15,6 +15,10 @@ def test_an_export_shows_its_progress_only_at_a_terminal_and_verifies(cli, api):
     assert ("Refund order 7." in export.read_text(), stat.S_IMODE(export.stat().st_mode)) == (True, 0o600)
     assert cli("verify", "all.jsonl", "--key", api.text("ledger/key")).stdout.startswith("Verified.")
 
+    assert cli("verify", "-", "--key", cli("ledger", "key").stdout.strip(), stdin=export.read_text()).stdout.startswith(
+        "Verified."
+    )
+
     part = cli("ledger", "export", "-", "--first", "2", "--last", "4")
     assert (len(part.stdout.splitlines()), part.stderr) == (5, "Exported 3 entries to stdout.\n")
     assert cli.json("ledger", "export", "part.jsonl", "--last", "4")["entries"] == 5

@@ -1,5 +1,6 @@
 import json
 import stat
+from importlib.metadata import version
 
 import pytest
 
@@ -19,11 +20,15 @@ def test_help_imports_nothing_heavy(shell):
     assert listed >= {"login", "capsule", "run", "runs", "approvals", "eval", "ledger"}
 
 
+def test_it_says_its_version(shell):
+    assert shell("--version").stdout == f"{version('agent-controlplane')}\n"
+
+
 def test_login_asks_at_a_terminal_hides_the_key_and_saves_it_for_its_owner_alone(shell, api):
     refused = shell("login", "--url", api.url, "--tenant", api.slug, stdin="cpk_wrong\n", expect=1)
     assert ("not known" in refused.stderr, shell.logins.exists()) == (True, False)
 
-    terminal = shell.at_terminal("login", "--url", api.url)
+    terminal = shell.at_terminal("login", "--url", api.base)
     terminal.answer("Tenant:", api.slug)
     terminal.answer("API key:", api.key)
     assert api.key not in terminal.ends()

@@ -1,10 +1,13 @@
 import json
+import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from tests.support.client import asks, get_order, refund
+from tests.support.processes import COMMAND
 from tests.support.target import Answer
 from tests.support.teams import agent, delegate, hire
 from tests.support.wire import chat, stream
@@ -25,6 +28,7 @@ def test_run_puts_its_output_on_stdout_and_runs_lists_and_shows_it(cli, api, tar
     _, newer, older = (row.split() for row in cli("runs").stdout.splitlines())
     assert (newer[:3], older[-1]) == ([failed["id"], "refunds", "failed"], "Première")
     assert "Output   Done." in cli("runs", "show", older[0]).stdout
+    assert "Did you mean 'refunds'?" in cli("runs", "--capsule", "refund", expect=2).stderr
     assert "Error: --status: " in cli("runs", "--status", "done", expect=2).stderr
 
 
@@ -34,6 +38,7 @@ def test_a_script_approves_only_the_revision_that_it_names(cli, api, target):
     (approval,) = cli.json("approvals")
     assert "add --revision 1" in cli("approvals", "approve", approval["id"], expect=2).stderr
     assert "at revision 1, not 2" in cli("approvals", "approve", approval["id"], "--revision", "2", expect=1).stderr
+    cli("approvals", "approve", approval["id"], "--revision", "1", "--api-key", api.new_key("developer").key, expect=2)
     assert target.effects == []
 
     assert cli.json("approvals", "approve", approval["id"], "--revision", "1")["status"] == "approved"
@@ -124,3 +129,12 @@ def test_a_start_that_gets_no_answer_is_not_repeated_and_names_its_key(shell, ap
     error = shell.acting_as(api, target.url)("run", "refunds", "Hi", expect=2).stderr
     (request,) = target.received
     assert f"--idempotency-key {request.headers['Idempotency-Key']}" in error
+
+
+@pytest.mark.parametrize("command", [["run", "refunds", "Hi"], ["ledger", "export", "-"]])
+def test_a_reader_that_has_left_is_not_taken_for_a_no(cli, api, target, command):
+    api.deploy(target, {"text": "Hi."})
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        assert subprocess.call([COMMAND, *command], env=cli.env, stdout=pipe, stderr=pipe) == 141

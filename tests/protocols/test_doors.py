@@ -3,7 +3,7 @@
 import pytest
 from django.http import HttpResponse
 
-from controlplane.protocols.urls import urlpatterns
+from controlplane.protocols import urls
 from tests.support.client import http
 
 ANY_REQUEST = {
@@ -11,8 +11,8 @@ ANY_REQUEST = {
     **{"jsonrpc": "2.0", "id": 1, "method": "ping"},
 }
 DOORS = [
-    (url.callback.initkwargs.get("takes", "POST"), str(url.pattern).replace("<slug:name>", "refunds"))
-    for url in urlpatterns
+    (view.initkwargs.get("takes", "POST"), route.replace("<slug:name>", "refunds"))
+    for route, view in urls.DOORS.items()
 ]
 
 
@@ -30,6 +30,7 @@ def test_keys_roles_tenants_and_limits_are_rests(api, new_tenant, target, subtes
             keys = (caller, api.using("cpk_unknown"), viewer, api.using(outsider.key))
             assert [knock(key, method, path) for key in keys] == [200, 401, 403, 404]
             assert {knock(key, method, path) for key in (outsider, elsewhere)} <= {403, 404} or path.endswith("models")
+            assert knock(caller, method, f"{path}/") == 200
             assert knock(api, "GET" if method == "POST" else "POST", path) == 405
             for content, status in ((b"{", 400), (b'{"a": "\\u0000"}', 400), (b" " * 3_000_000, 413)) * (
                 method == "POST"

@@ -7,7 +7,8 @@ import pytest
 from mcp import MCPError
 
 from agents.runs import joining
-from tests.support.client import ALLOW_ALL, asks, at_once, capsule, refund
+from tests.support.client import ALLOW_ALL, asks, at_once, capsule, http, refund
+from tests.support.evidence import verify
 from tests.support.gateway import Gateway, facts, words
 from tests.support.target import Answer
 from tests.support.waiting import eventually
@@ -42,7 +43,8 @@ def test_a_call_waits_with_progress_for_its_approval_and_leaves_a_receipt(api, g
     assert (result.is_error, list(result.structured_content), len(target.effects)) == (False, ["echo"], 1)
     assert target.effects[0].headers["X-Key"] == "UPSTREAM-SECRET"
     assert "UPSTREAM-SECRET" not in repr([result, tools])
-    receipt = caller.text(facts(result)["receipt"].partition(f"{api.slug}/")[2])
+    receipt = http.get(api.url + facts(result)["receipt"], headers=caller.headers).text
+    assert '{"order_id":"7","amount":50}' in verify(receipt, api.text("ledger/key"))
     assert ("approval.decided" in receipt, api.get(f"runs/{facts(result)['run']}")["source"]) == (True, "mcp")
 
 
@@ -89,6 +91,17 @@ def test_a_request_id_another_key_user_or_argument_makes_a_new_call_and_reads_ne
     assert (len(target.effects), len(target.received)) == (7, 9)
 
 
+def test_a_retry_that_drops_its_id_or_changes_a_label_makes_no_second_effect(api, target):
+    api.deploy(target, policy=ALLOW_ALL)
+    gateway, label = Gateway(api), {"controlplane": {"metadata": {"attempt": 2}}}
+    first = facts(gateway.pay(controlplane_request_id="1"))
+    assert facts(gateway.pay())["run"] == facts(gateway.pay(meta=label))["run"] == first["run"]
+    for other in ({"amount": 51}, {"meta": label}):
+        assert facts(gateway.pay(controlplane_request_id="1", **other)) == {"code": "idempotency_key_reused"}
+    assert len(target.effects) == 1
+    assert not facts(Gateway(api.new_key("developer")).pay(controlplane_request_id="1"))["joined"]
+
+
 def test_an_unknown_outcome_stays_joined_and_is_not_tried_again(api, target, monkeypatch):
     monkeypatch.setattr(joining, "WINDOW", timedelta())
     api.deploy(target, policy=ALLOW_ALL)
@@ -96,6 +109,7 @@ def test_an_unknown_outcome_stays_joined_and_is_not_tried_again(api, target, mon
     gateway = Gateway(api)
     result = gateway.pay()
     assert "Nobody knows whether refund took effect" in words(result)
+    assert "second time" not in words(gateway.pay())
     api.post(f"runs/{facts(result)['run']}/cancel")
     assert [facts(gateway.pay())["joined"] for _ in range(2)] == [True, True]
     assert len(target.effects) == 1
@@ -123,9 +137,9 @@ def test_a_capsule_is_called_whole_and_its_question_is_answered(api, target):
         "controlplane_get_result": "Get the result ",
     }
     asking = gateway.call("refunds", input="Order 7.")
-    assert "Refund it?" in words(asking)
+    assert "Refund it? (Answer yes or no.)" in words(asking)
     assert gateway.collect(asking, answer="perhaps").is_error
-    assert words(gateway.collect(asking, answer=True)) == "Done."
+    assert words(gateway.collect(asking, answer="Yes")) == "Done."
     assert (facts(gateway.call("refunds", input="Order 7."))["joined"], len(target.effects)) == (True, 1)
     assert "request_input" not in Gateway(api).tools
 

@@ -49,11 +49,15 @@ def test_a_capsule_answers_as_a_model(api, target, model, ask):
 def test_the_same_request_collects_what_waited_for_approval_and_then_asks_anew(api, target, ask, monkeypatch):
     monkeypatch.setattr("controlplane.protocols.visits.PATIENCE_SECONDS", 0)
     api.deploy(target, asks(refund()))
-    waits = "It waits for a person to approve this: Refund 50 on order 7. Send the same request again"
+    waits = "It waits for a person to approve this: Refund 50 on order 7. Send the same message again"
     assert text(ask()) == text(ask()) == f"{waits} to get the result."
     (approval,) = api.list("approvals")
     api.decide(approval)
-    assert (text(ask()), text(ask(extra_headers={"X-Stainless-Retry-Count": "1"}))) == ("Done.", "Done.")
+    in_a_chat_window = [*HELLO, *[{"role": "assistant", "content": f"{waits} to get the result."}, *HELLO] * 2]
+    assert (text(ask(in_a_chat_window)), text(ask(extra_headers={"X-Stainless-Retry-Count": "1"}))) == (
+        "Done.",
+        "Done.",
+    )
     assert (len(target.effects), len(api.list("runs"))) == (1, 1)
     assert (text(ask()).startswith("It waits"), len(api.list("runs"))) == (True, 2)
 
@@ -94,6 +98,8 @@ def test_models_are_the_capsules_that_the_key_can_chat_with(api, target):
     with client_of(api) as client, client_of(api.new_key("caller", capsules=["tools-only"])) as other:
         assert ([one.id for one in client.models.list()], list(other.models.list())) == (["refunds"], [])
         assert client.models.retrieve("refunds").owned_by == api.slug
+        with pytest.raises(openai.NotFoundError, match="Set the client to Chat Completions"):
+            client.responses.create(model="refunds", input="Hi")
 
 
 @pytest.mark.parametrize(
