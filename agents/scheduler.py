@@ -11,13 +11,12 @@ from agents.courier import Courier
 from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
 from agents.realtime import leases as relays
-from agents.runner.leases import due_runs
+from agents.runner import claiming
 from agents.stores.indexes import mem0
 from agents.triggers import firing, schedules
 from agents.watching import tending
 from ledger.sealing import seal_all
-from tenants.database import database_now, release_connection
-from tenants.scope import across_tenants
+from tenants.database import release_connection
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,6 @@ def _attempt(duty: Duty) -> str:
 
 def wake_due_runs() -> None:
     """Covers timers, expired leases and lost messages. It adds nothing to a queue that workers are not emptying."""
-    with across_tenants():
-        due = due_runs(database_now())[:MOST_WAKEUPS].count()
+    due = claiming.claimable(MOST_WAKEUPS)
     for _ in range(due - wakeups.waiting_wakeups() if due else 0):
         wakeups.wake_worker()

@@ -22,6 +22,8 @@ PUBLIC_HOST = str(_config.public_url.host)
 LEASE_SECONDS = _config.lease_seconds
 CHECKPOINT_SECONDS = _config.checkpoint_seconds
 CONCURRENCY = _config.concurrency
+REQUESTS_PER_MINUTE = _config.requests_per_minute
+RUNS_AT_ONCE = _config.runs_at_once
 EGRESS_ALLOW = _config.egress_allow
 CA_BUNDLE = str(_config.ca_bundle) if _config.ca_bundle else None
 SANDBOX = _config.sandbox
@@ -62,7 +64,8 @@ else:
     CHANNEL_LAYERS = {
         "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
     }
-    CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
+    _cache = {"LOCATION": REDIS_URL, "OPTIONS": {"socket_connect_timeout": 2, "socket_timeout": 2}}
+    CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", **_cache}}
 
 EMAIL_ENABLED = EMBEDDED or _config.smtp_url is not None
 DEFAULT_FROM_EMAIL = _config.email_from or f"Controlplane <controlplane@{PUBLIC_HOST}>"

@@ -34,4 +34,4 @@ def _not_found(request: HttpRequest) -> Problem:
 handler400 = _answer(lambda _: Problem("The request is malformed, or its host is not that of CONTROLPLANE_PUBLIC_URL."))
 handler404 = _answer(_not_found)
 handler500 = _answer(lambda _: problems.ServerError("Something went wrong on the server. Its log has the cause."))
-handler429 = _answer(lambda _: TooFast("There have been too many attempts. Wait a few minutes, then try again."))
+handler429 = _answer(lambda _: TooFast("There have been too many attempts. Wait a few minutes, then try again.", 300))

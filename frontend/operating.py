@@ -8,7 +8,7 @@ from agents.administration import tenancy
 from frontend import forms
 from frontend.forms import Form, Values
 from frontend.pages import Done, Page
-from tenants import principals
+from tenants import limits, principals
 from tenants.models import User
 from tenants.validation import validate
 
@@ -16,6 +16,12 @@ from tenants.validation import validate
 class TenantForm(Form):
     slug = forms.Line("Name", "As it appears in URLs.", required=True, example="acme")
     owner = forms.Line("Owner's email", required=True)
+
+
+class LimitsForm(Form):
+    slug = forms.Choice("Tenant")
+    requests_per_minute = forms.Line("Requests a minute", "Blank is the installation's default, and 0 is no limit.")
+    runs_at_once = forms.Line("Runs at once", "Those that workers drive. The others queue.")
 
 
 class Tenants(Page):
@@ -29,13 +35,27 @@ class Tenants(Page):
     def context(self) -> Values:
         own = principals.memberships(self.person.id)
         shown = tenancy.all_tenants(self.person) if self.person.is_operator else [m.tenant for m in own.values()]
-        return {"rows": [(tenant, own.get(tenant.slug)) for tenant in shown]}
+        return {
+            "rows": [
+                (tenant, own.get(tenant.slug), limits.requests_per_minute(tenant), limits.runs_at_once(tenant))
+                for tenant in shown
+            ]
+        }
 
     def forms(self) -> Iterator[Form]:
         if self.person.is_operator or settings.OPEN_SIGNUP:
             form = self.form(TenantForm, "create", {"owner": self.person.email})
             form.fields["owner"].disabled = not self.person.is_operator
             yield form
+        if self.person.is_operator:
+            yield self.form(
+                LimitsForm, "limit", slug=list(tenancy.all_tenants(self.person).values_list("slug", flat=True))
+            )
+
+    def do_limit(self, values: Values) -> Done:
+        slug = values.pop("slug")
+        tenancy.set_limits(slug, validate(tenancy.Limits, values), person=self.person)
+        return f"The limits of {slug} are set."
 
     def do_create(self, values: Values) -> Done:
         request = validate(tenancy.NewTenant, values)

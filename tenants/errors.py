@@ -72,6 +72,10 @@ class TooFast(Problem):
     status = 429
     code = "too_fast"
 
+    def __init__(self, detail: str, retry_after: int) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after
+
 
 class Unavailable(Problem):
     status = 503

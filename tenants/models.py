@@ -50,6 +50,9 @@ class Tenant(models.Model):
     plugins = models.JSONField(default=list)
     suspended_at = models.DateTimeField(null=True)
     retention_days = models.FloatField(null=True)
+    # The operator's limits: null for the installation's default, and 0 for none.
+    requests_per_minute = models.PositiveIntegerField(null=True)
+    runs_at_once = models.PositiveIntegerField(null=True)
     # Replaced by every administrative act, so what was read under one value holds for as long as it does.
     epoch = models.CharField(max_length=ID_LENGTH, blank=True)
     created_at = models.DateTimeField(default=timezone.now)

@@ -7,7 +7,7 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from agents import live
 from agents.administration import channels, keys, members
@@ -23,7 +23,7 @@ from tenants.models import Tenant, User
 from tenants.principals import OPERATOR, Principal
 from tenants.roles import Role
 from tenants.scope import tenant_scope
-from tenants.validation import Document, Email, Name
+from tenants.validation import Document, Email, Name, Whole
 
 SUSPENSION = "suspension"
 """In place of a stop's id."""
@@ -32,6 +32,13 @@ SUSPENSION = "suspension"
 class NewTenant(Document):
     slug: Annotated[Name, AfterValidator(str.lower)]
     owner: Email
+
+
+class Limits(Document):
+    """Null is the installation's default, and 0 is no limit."""
+
+    requests_per_minute: Whole | None = Field(None, ge=0, lt=2**31)
+    runs_at_once: Whole | None = Field(None, ge=0, lt=2**31)
 
 
 @transaction.atomic
@@ -72,6 +79,17 @@ def set_suspended(slug: str, *, suspended: bool, person: User | None = None) -> 
             record("tenant.suspended" if suspended else "tenant.resumed", tenant.id, by=by)
             Run.objects.filter(paused_by=SUSPENSION, leased=False).update(due_at=database_now())
             live.rights_changed()
+
+
+def set_limits(slug: str, limits: Limits, *, person: User | None = None) -> Tenant:
+    """It replaces both. With no `person`, it is the command line's act."""
+    if person:
+        _require_operator(person)
+    by = _acting(slug, person.id if person else OPERATOR)
+    with tenant_scope(by.tenant.id), administering() as tenant:
+        if Tenant.objects.filter(id=tenant.id).exclude(**limits.model_dump()).update(**limits.model_dump()):
+            record("tenant.limited", tenant.id, by=by, **limits.model_dump(exclude_none=True))
+        return Tenant.objects.get(id=tenant.id)
 
 
 def _require_operator(person: User) -> None:

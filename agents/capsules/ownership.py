@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from agents.capsules import rights
-from agents.models import Owned
+from agents.models import Owned, Run
 from tenants.errors import Forbidden
 from tenants.principals import Principal
 from tenants.roles import Permission
@@ -14,12 +14,19 @@ def seen(by: Principal, prefix: str = "") -> Q:
     return _held_or_own(Permission.VIEW, by, prefix)
 
 
+def seen_runs(by: Principal, prefix: str = "") -> Q:
+    """A token also sees what is below the runs that it sees."""
+    return seen(by, f"{prefix}root__" if by.token else prefix)
+
+
 def readable(by: Principal, prefix: str = "") -> Q:
     return _held_or_own(Permission.READ_RUNS, by, prefix)
 
 
 def owns(thing: Owned, by: Principal) -> bool:
-    return may(thing, by, Permission.START_RUNS) and all(getattr(thing, f) == value for f, value in _own(by).items())
+    # A token is for one capsule, and its runs' subagents are other capsules.
+    top = thing.root if by.token and isinstance(thing, Run) else thing
+    return may(top, by, Permission.START_RUNS) and all(getattr(thing, f) == value for f, value in _own(by).items())
 
 
 def reads(thing: Owned, by: Principal) -> bool:

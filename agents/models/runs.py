@@ -36,6 +36,8 @@ class Run(Owned):
     quiet = models.BooleanField(default=False)
     # Of an open incident: the run in another tree whose action it waits for.
     awaits = models.CharField(max_length=ID_LENGTH, blank=True)
+    # An end user's token began it, or a run above it. It has the key's rights to run, and none of its standing.
+    by_token = models.BooleanField(default=False)
     title = models.CharField(max_length=255, blank=True)
     priority = models.SmallIntegerField(default=0)
     # Encrypted, and emptied when the run ends. It is in no entry.
@@ -47,6 +49,8 @@ class Run(Owned):
     # A keyed digest of the request, by which its repeats join it; and when its result was first handed over.
     joined_by = models.CharField(max_length=100, blank=True)
     collected_at = models.DateTimeField(null=True)
+    # Digests of the ids of the messages that have answered its questions.
+    answered_by = models.JSONField(default=list)
 
     status = models.CharField(max_length=24, default=RunStatus.QUEUED.value)
     revision = models.PositiveIntegerField(default=1)
@@ -74,7 +78,11 @@ class Run(Owned):
 
     class Meta:
         indexes = (
-            models.Index(fields=["-priority", "due_at"], condition=models.Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["due_at", "tenant"], condition=models.Q(due_at__isnull=False), name="run_due"),
+            models.Index(
+                fields=["tenant", "-priority", "due_at"], condition=models.Q(due_at__isnull=False), name="run_next"
+            ),
+            models.Index(fields=["tenant"], condition=models.Q(leased=True), name="run_leased"),
             models.Index(fields=["tenant", "id"], name="run_by_tenant"),
             models.Index(fields=["tenant", "id"], condition=models.Q(quiet=False), name="run_listed"),
             models.Index(fields=["tenant", "status", "id"], name="run_by_status"),

@@ -17,7 +17,7 @@ from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Action, Context, Send
-from agents.runner import leases
+from agents.runner import claiming, leases
 from agents.runner.leases import Lease, draining
 from agents.runner.narrating import Narrator
 from agents.runner.performing import Performer
@@ -59,7 +59,7 @@ class Flight:
 
 def work() -> None:
     """Drive due runs, one after another, until none is left."""
-    while not draining.is_set() and (lease := leases.claim()):
+    while not draining.is_set() and (lease := claiming.claim()):
         with tenant_scope(lease.tenant.id), leases.keeper.holding(lease):
             try:
                 drive(lease)

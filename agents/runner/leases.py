@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import Error, connection, transaction
-from django.db.models import QuerySet
+from django.db import Error, connection
 
 from agents.engine.state import RunStatus
 from agents.models import Run
@@ -49,25 +48,6 @@ class Lease:
 
 def expiry(now: datetime) -> datetime:
     return now + timedelta(seconds=settings.LEASE_SECONDS)
-
-
-def due_runs(now: datetime) -> QuerySet[Run]:
-    """Those whose lease has expired are among them: claiming one is its recovery."""
-    return Run.objects.filter(due_at__lte=now)
-
-
-def claim() -> Lease | None:
-    asked_at = time.monotonic()
-    with across_tenants(), transaction.atomic():
-        now = database_now()
-        due = due_runs(now).select_for_update(skip_locked=True, no_key=True, of=["self"]).select_related("tenant")
-        run = due.order_by("-priority", "due_at").first()
-        if run is None:
-            return None
-        recoveries = run.recoveries + 1 if run.leased else 0
-        run.fence, run.leased, run.due_at, run.recoveries = run.fence + 1, True, expiry(now), recoveries
-        run.save(update_fields=["fence", "leased", "due_at", "recoveries"])
-    return Lease(run.id, run.tenant, run.fence, recoveries, asked_at)
 
 
 class Keeper:

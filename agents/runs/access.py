@@ -11,15 +11,15 @@ from tenants.roles import Permission
 
 
 def visible_runs(*, by: Principal) -> QuerySet[Run]:
-    return Run.objects.filter(ownership.seen(by))
+    return Run.objects.filter(ownership.seen_runs(by))
 
 
 def visible_calls(*, by: Principal) -> QuerySet[Call]:
-    return Call.objects.filter(ownership.seen(by, "run__"))
+    return Call.objects.filter(ownership.seen_runs(by, "run__"))
 
 
 def visible_approvals(*, by: Principal) -> QuerySet[Approval]:
-    return Approval.objects.filter(ownership.seen(by, "call__run__"))
+    return Approval.objects.filter(ownership.seen_runs(by, "call__run__"))
 
 
 def visible_threads(*, by: Principal) -> QuerySet[Thread]:

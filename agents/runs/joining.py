@@ -1,5 +1,6 @@
 """For protocols with no idempotency key: a repeated request joins the run that the first one started."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from datetime import timedelta
@@ -9,7 +10,7 @@ from django.db.models import Q, QuerySet
 
 from agents.engine.calls import CallState
 from agents.models import Call, Run
-from agents.runs import access
+from agents.runs import access, journal
 from ledger.writing import recording
 from tenants import encryption, jsontext
 from tenants.database import database_now, hold_lock
@@ -18,32 +19,33 @@ from tenants.principals import Principal
 WINDOW = timedelta(minutes=10)
 
 
-def start(request: Any, create: Callable[[], Run], *, window: timedelta | None, by: Principal) -> tuple[Run, bool]:
-    """The run, and whether this call made it. With no `window`, it is joined however long ago it was collected."""
-    digests = _digests(request, by)
-    with recording():
-        hold_lock(digests[0])
-        earlier = _started_by(digests, by)
-        if window is not None:
-            earlier = earlier.filter(Q(collected_at=None) | Q(collected_at__gt=database_now() - window))
-        if run := earlier.order_by("id").last():
-            return run, False
-        return start_anew(request, lambda: (create(), True), by=by)
+def start(request: Any, create: Callable[[], Run], *, window: timedelta, by: Principal) -> tuple[Run, bool]:
+    """The run, and whether this call made it. A result that was collected over `window` ago is not joined."""
+    fresh = Q(collected_at=None) | Q(collected_at__gt=database_now() - window)
+    return _join(_likeness(request, by), fresh, lambda: (create(), True), by)
 
 
 def start_anew(request: Any, create: Callable[[], tuple[Run, bool]], *, by: Principal) -> tuple[Run, bool]:
     """It joins nothing, and later requests can join it. `create` may find a run by an idempotency key."""
-    digest, *_ = _digests(request, by)
+    return _join(_likeness(request, by), Q(id__in=[]), create, by)
+
+
+def start_once(message: Any, create: Callable[[], Run], *, by: Principal) -> Run:
+    """For a message with an id of its own, which is the same one under any of its sender's keys and tokens."""
+    return _join(_digests([by.actor, message], by), Q(), lambda: (create(), True), by)[0]
+
+
+def has_started(message: Any, *, by: Principal) -> bool:
+    return _started_by(_digests([by.actor, message], by), by).exists()
+
+
+def answer_once(run_id: str, message_id: str, answer: Callable[[], None]) -> None:
+    """Sent again, an answer must not be taken for one to the next question."""
+    digest = hashlib.sha256(message_id.encode()).hexdigest()[:32]
     with recording():
-        hold_lock(digest)
-        run, created = create()
-        if created:
-            Run.objects.filter(id=run.id).update(joined_by=digest)
-    return run, created
-
-
-def has_started(request: Any, *, by: Principal) -> bool:
-    return _started_by(_digests(request, by), by).exists()
+        if digest not in (taken := journal.lock(run_id).answered_by):
+            answer()
+            Run.objects.filter(id=run_id).update(answered_by=[*taken, digest])
 
 
 def collect(run_id: str, *, by: Principal) -> None:
@@ -53,10 +55,24 @@ def collect(run_id: str, *, by: Principal) -> None:
         own.exclude(finished_at=None).update(collected_at=database_now())
 
 
+def _join(digests: list[str], joinable: Q, create: Callable[[], tuple[Run, bool]], by: Principal) -> tuple[Run, bool]:
+    with recording():
+        hold_lock(digests[0])
+        if run := _started_by(digests, by).filter(joinable).order_by("id").last():
+            return run, False
+        run, created = create()
+        if created:
+            Run.objects.filter(id=run.id).update(joined_by=digests[0])
+    return run, created
+
+
+def _likeness(request: Any, by: Principal) -> list[str]:
+    return _digests([by.via, (by.token and by.token.context) or {}, request], by)
+
+
 def _digests(request: Any, by: Principal) -> list[str]:
     """One for each encryption key, the current one first."""
-    imposed = by.token and [by.token.context, by.token.metadata]
-    asked = jsontext.map_scalars([by.tenant.id, by.via, by.end_user, imposed, request], jsontext.whole)
+    asked = jsontext.map_scalars([by.tenant.id, by.end_user, request], jsontext.whole)
     return encryption.signatures(json.dumps(asked, sort_keys=True))
 
 

@@ -6,6 +6,8 @@ from agents.engine import events as e
 from agents.models import CapsuleVersion, Run
 from tenants import encryption, jsontext
 
+_INHERITED = ("tenant", "started_by", "started_via", "by_token")
+
 
 def create(
     run_id: str,
@@ -16,7 +18,7 @@ def create(
     **more: Any,
 ) -> Run:
     """Unless `more` names them, it has its parent's tenant and starter."""
-    inherited = {name: getattr(parent, name) for name in ("tenant", "started_by", "started_via") if parent}
+    inherited = {name: getattr(parent, name) for name in _INHERITED if parent}
     return Run.objects.create(
         id=run_id,
         root_id=parent.root_id if parent else run_id,

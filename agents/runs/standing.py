@@ -28,7 +28,7 @@ from approvals.voting import party_of
 from tenants import encryption, principals
 from tenants.database import hold_lock
 from tenants.models import Tenant
-from tenants.roles import Permission
+from tenants.roles import Permission, Role
 from tenants.validation import plain
 
 BUDGETED_MAX_TOKENS = 8192
@@ -56,7 +56,8 @@ class Standing:
     @property
     def starter(self) -> Party | None:
         run = self._run
-        return _starter(run.tenant, run.tenant.epoch, run.started_by, run.started_via, run.capsule_id)
+        party = _starter(run.tenant, run.tenant.epoch, run.started_by, run.started_via, run.capsule_id)
+        return Party(party.actor, Role.CALLER.value) if party and run.by_token else party
 
     @cached_property
     def run_context(self) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class RunOptions(Document):
     user: Label | None = Field(None, description="The end user that the run is for.")
     title: Label | None = None
     source: Label | None = Field(None, description="Where the request came from, in your own words.")
-    priority: RunPriority = Field(0, description="Of the runs that are due, higher goes first.")
+    priority: RunPriority = Field(0, description="Of the tenant's runs that are due, higher goes first.")
     metadata: Bounded = Field({}, description="Yours to use; policy can read it, and the model cannot.")
     context: Bounded = Field(
         {}, repr=False, description="For policy, guardrails, templates and tools. Kept until the run ends."
@@ -135,6 +135,8 @@ def create_direct(
     if by.token and (undoes or not by.token.tools):
         raise Forbidden("This token cannot undo a call." if undoes else "This token was made without `tools: true`.")
     declared = get_tool(spec, tool)
+    if by.token and declared.hidden:
+        raise Forbidden("This token cannot call a hidden tool.")
     if declared.kind == "hosted":
         raise Conflict(f"{tool} is its provider's, and runs only inside a model call.", code="hosted_tool")
     if undoes:
@@ -207,10 +209,16 @@ def create_run(
     run_id = new_id("run")
     facts |= request.model_dump(exclude={"version", "context"}, include=set(RunOptions.model_fields))
     facts |= {"parent": parent.id if parent else None, "has_context": bool(request.context)}
+    facts |= {"by_token": True} if by.token else {}
     facts |= {"thread": thread.id, "turn": thread.last_turn} if thread else {"thread": parent and parent.thread_id}
     name = spec_of(version.id).name
     created = e.RunCreated(capsule=name, version=version.number, fingerprint=version.fingerprint, **facts)
-    starter = {"tenant": Tenant.objects.get(id=by.tenant.id), "started_by": by.actor, "started_via": by.via or ""}
+    starter: dict[str, Any] = {
+        "tenant": Tenant.objects.get(id=by.tenant.id),
+        "started_by": by.actor,
+        "started_via": by.via or "",
+    }
+    starter["by_token"] = by.token is not None
     run = rows.create(run_id, created, version, request.context, parent, **starter, **once or {})
     journal = Journal(run, created=created)
     if lacking := journal.context.plugged.lacking:

@@ -29,7 +29,7 @@ class NewUserToken(Document):
     capsule: Name
     expires_in_seconds: Whole = Field(900, ge=1, le=3600)
     context: dict[str, Any] = Field(
-        {}, repr=False, description="Of every run that it starts. Its holder cannot read it."
+        {}, repr=False, description="Of every run that it starts. Its holder cannot change it."
     )
     metadata: dict[str, Any] = Field({}, description="Of every run that it starts.")
     tools: bool = Field(False, description="It may also call the capsule's tools directly.")
@@ -71,4 +71,5 @@ def imposed(request: BaseModel, by: Principal) -> dict[str, Any]:
         raise Forbidden(f"A request with an end user's token cannot set `{name}`.")
     if any(message.role == "system" for message in getattr(request, "input", ())):
         raise Forbidden("A request with an end user's token cannot have a system message.")
-    return {"context": by.token.context, "metadata": by.token.metadata}
+    place = {"scope_position": "user"} if hasattr(request, "scope_position") else {}
+    return {"context": by.token.context, "metadata": by.token.metadata, **place}

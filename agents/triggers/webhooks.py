@@ -13,7 +13,7 @@ from agents.models import Trigger
 from agents.spec.triggers import TriggerSpec, Webhook
 from agents.triggers import firing, keeping, senders
 from agents.triggers.senders import Delivery
-from tenants import principals
+from tenants import limits, principals
 from tenants.encryption import Undecryptable
 from tenants.errors import Conflict, NotFound, Problem, Unavailable
 from tenants.scope import across_tenants, tenant_scope
@@ -38,6 +38,7 @@ def receive(trigger_id: str, delivery: Delivery) -> Received:
         senders.authenticate(spec.webhook.sender, keeping.secret_of(found), delivery)
     except Undecryptable as error:
         raise Unavailable(f"This trigger's secret cannot be read: {error}.") from None
+    limits.count_request(found.tenant)
     body = senders.body_of(spec.webhook.sender, delivery)
     with tenant_scope(found.tenant_id), firing.locked(trigger_id) as row:
         if row is None:

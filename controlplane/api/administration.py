@@ -109,6 +109,8 @@ class OneGroup(TenantView):
 
 
 class Keys(TenantView):
+    is_a_brake = True
+
     @operation("keys_list", {200: page_of(KeyRecord)})
     def get(self, query: PageQuery) -> Page:
         """List your keys; for an admin, all of the tenant's."""
@@ -122,6 +124,8 @@ class Keys(TenantView):
 
 
 class OneKey(TenantView):
+    is_a_brake = True
+
     @operation("keys_revoke", {204: None})
     def delete(self, key: str) -> None:
         """Revoke a key."""

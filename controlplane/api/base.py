@@ -13,9 +13,10 @@ from rest_framework.views import APIView
 
 from controlplane.api import middleware, schema
 from controlplane.api.problems import MEDIA_TYPE, ProblemDocument
-from tenants import jsontext, principals
+from tenants import jsontext, limits, principals
 from tenants.errors import Fault, Invalid, pointer
 from tenants.principals import Principal
+from tenants.roles import Permission
 from tenants.scope import tenant_scope
 from tenants.validation import Document, header_label, validate
 
@@ -36,6 +37,8 @@ class TenantView(ApiView):
     """Runs in the scope of the tenant that the key belongs to, with `self.by` acting."""
 
     by: Principal
+    is_a_brake = False
+    """It stays open when a runaway program has used up the tenant's requests."""
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         self.slug = kwargs.pop("slug")
@@ -44,6 +47,8 @@ class TenantView(ApiView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         self.by = self.authenticate()
+        if not (self.is_a_brake and self.by.may(Permission.ADMINISTER)):
+            limits.count_request(self.by.tenant)
         self._exits.enter_context(tenant_scope(self.by.tenant.id))
 
     def through_middleware(self, handle: Callable[[], HttpResponseBase]) -> HttpResponseBase:

@@ -59,6 +59,8 @@ class PolicyExplain(TenantView):
 
 
 class Stops(TenantView):
+    is_a_brake = True
+
     @operation("stops_list", {200: page_of(stops.StopRecord)})
     def get(self, query: PageQuery) -> Page:
         """List the emergency stops in force."""

@@ -11,7 +11,7 @@ from rest_framework.exceptions import APIException
 
 from ledger.envelope import NewerFormat
 from tenants import jsontext
-from tenants.errors import Conflict, Invalid, Problem, Unavailable
+from tenants.errors import Conflict, Invalid, Problem, TooFast, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ def render(problem: Problem) -> HttpResponse:
     )
     text = jsontext.mend(jsontext.dumps(document.model_dump(exclude_none=True)))
     headers = {"WWW-Authenticate": "Bearer"} if problem.status == HTTPStatus.UNAUTHORIZED else {}
+    headers |= {"Retry-After": str(problem.retry_after)} if isinstance(problem, TooFast) else {}
     return HttpResponse(text + "\n", MEDIA_TYPE, problem.status, headers=headers)
 
 

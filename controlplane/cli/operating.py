@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tenants.principals import Principal
 
 app = typer.Typer()
-tenant = typer.Typer(help="Make tenants, and say what they may reach.", no_args_is_help=True)
+tenant = typer.Typer(help="Make tenants, and say what they may reach and use.", no_args_is_help=True)
 member = typer.Typer(help="Add people, and let them sign in.", no_args_is_help=True)
 key = typer.Typer(help="Make API keys.", no_args_is_help=True)
 ledger = typer.Typer(help="Export a ledger, or change its signing key.", no_args_is_help=True)
@@ -27,6 +27,7 @@ app.add_typer(member, name="member")
 app.add_typer(key, name="key")
 
 Slug = Annotated[str, typer.Argument(help="The tenant's name in URLs.")]
+Most = Annotated[int | None, typer.Option(min=0, help="0 is no limit. Left out, it is the installation's default.")]
 Place = Annotated[str, typer.Argument(help="A network such as 10.0.0.0/8, a host, or host:port.")]
 
 
@@ -66,6 +67,20 @@ def allow(slug: Slug, destination: Place) -> None:
 def disallow(slug: Slug, destination: Place) -> None:
     """Take back what `allow` gave."""
     _set_allowed(slug, destination, allowed=False)
+
+
+@tenant.command()
+def limit(slug: Slug, requests_per_minute: Most = None, runs_at_once: Most = None) -> None:
+    """Set both of a tenant's limits."""
+    start_django()
+    from agents.administration import tenancy
+    from tenants import limits
+    from tenants.validation import validate
+
+    given = {"requests_per_minute": requests_per_minute, "runs_at_once": runs_at_once}
+    now = tenancy.set_limits(slug, validate(tenancy.Limits, given))
+    print(f"Requests a minute: {limits.requests_per_minute(now) or 'no limit'}.")
+    print(f"Runs at once: {limits.runs_at_once(now) or 'no limit'}.")
 
 
 @tenant.command()

@@ -112,7 +112,7 @@ class _Handler(RequestHandler):
     async def _at_rest(self, run: str) -> types.Task:
         async with self._visit.follow(run) as telling:
             async for told in telling:
-                if isinstance(told, Standpoint) and (told.approvals or told.calls):
+                if isinstance(told, Standpoint) and (told.approvals or told.calls or told.run.paused_by):
                     break
         return await self._visit.do(self._tasks.read, run)
 

@@ -13,7 +13,7 @@ from agents.spec.capsule import CapsuleSpec
 from agents.streams import standpoints
 from agents.streams.standpoints import Standpoint
 from agents.threads import keeping
-from controlplane.protocols.visits import OPTIONS, answer_to, options_in
+from controlplane.protocols.visits import OPTIONS, answer_to, for_user, options_in
 from tenants import jsontext
 from tenants.errors import NotFound
 from tenants.principals import Principal
@@ -53,16 +53,19 @@ class Tasks:
             raise errors.ContentTypeNotSupportedError("Only text and data are taken, and no files.")
         parts = [part.text if part.HasField("text") else _plain(part.data) for part in message.parts]
         if message.task_id:
-            self._answer(message.task_id, parts, by)
+            self._standpoint(message.task_id, by)
+            joining.answer_once(message.task_id, message.message_id, lambda: self._answer(message.task_id, parts, by))
             return self.read(message.task_id, by=by)
         validate(_Ids, {"contextId": message.context_id or None})
         fields = options_in(_plain(request.metadata), "a2a") | {"capsule": self._spec.name, "input": _as_text(parts)}
+        by = for_user(fields, by)
 
         def create() -> Run:
             thread = None if self._spec.ooda else keeping.find_or_create(message.context_id, self._spec.name, by=by).id
             return starting.start_run(validate(starting.NewRun, fields | {"thread": thread}), by=by)[0]
 
-        run, _ = joining.start(["a2a", message.message_id, message.context_id, fields], create, window=None, by=by)
+        sent = ["a2a", self._spec.name, message.message_id, message.context_id, fields["input"]]
+        run = joining.start_once(sent, create, by=by)
         return self.read(run.id, by=by)
 
     def _standpoint(self, run: str, by: Principal) -> Standpoint:

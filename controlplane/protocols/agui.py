@@ -14,7 +14,7 @@ from agents.streams import standpoints
 from agents.threads import keeping
 from controlplane.api.following import as_event_stream
 from controlplane.protocols import agui_events
-from controlplane.protocols.visits import Visit, brought, options_in, text_of
+from controlplane.protocols.visits import Visit, brought, for_user, options_in, text_of
 from tenants.errors import Conflict, Fault, Invalid, under
 from tenants.principals import Principal
 from tenants.validation import validate
@@ -25,7 +25,8 @@ _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "develop
 
 
 def run(visit: Visit, name: str) -> HttpResponseBase:
-    (_, spec), asked, by = visit.active(name), validate(core.RunAgentInput, visit.body), visit.by
+    (_, spec), asked = visit.active(name), validate(core.RunAgentInput, visit.body)
+    by = for_user(options_in(asked.forwarded_props, "ag-ui"), visit.by)
     if not 0 < len(asked.thread_id) <= 255:
         raise Invalid(Fault("/threadId", "This has 1 to 255 characters."))
     thread = keeping.known_as(asked.thread_id, name, by=by)
@@ -34,7 +35,7 @@ def run(visit: Visit, name: str) -> HttpResponseBase:
     spoken = [message for message in asked.messages if message.role in (*_ROLES, "tool")]
     if spoken and spoken[-1].role == "user":
         request = _request(name, asked, spoken[-1])
-        turn, _ = joining.start(request, lambda: _start(spec, asked, spoken, resumed, by), window=None, by=by)
+        turn = joining.start_once(request, lambda: _start(spec, asked, spoken, resumed, by), by=by)
     else:
         turn = _latest(thread)
     return as_event_stream(agui_events.Teller(asked, spec).encoded(visit, turn.id))
@@ -76,7 +77,9 @@ def _resume(run_id: str, asked: core.RunAgentInput, by: Principal) -> bool:
     """Whether anything was answered. What no longer waits is passed over, so a request can be sent twice."""
     stands, entries = standpoints.of_run(run_id, by=by), {one.interrupt_id: one for one in asked.resume or ()}
     results = {one.tool_call_id: one for one in asked.messages if isinstance(one, core.ToolMessage)}
-    given = [(call, results[call.id]) for call in stands.waiting_for("result") if call.id in results]
+    given = [
+        (call, results[call.id]) for call in (*stands.waiting_for("result"), *stands.unknown) if call.id in results
+    ]
     for call, result in given:
         outcome = {"error": result.error} if result.error else {"value": text_of(result.content, "/messages")}
         answering.give(call.run, call.id, validate(answering.Input, outcome), by=by)

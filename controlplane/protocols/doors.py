@@ -39,7 +39,8 @@ class OpenAiDoor(Door):
         if response.get("Content-Type") == problems.MEDIA_TYPE:
             problem = json.loads(response.content)
             body = openai_error(problem["detail"], problem["code"], problem["status"])
-            response = JsonResponse(body, status=response.status_code)
+            kept = {name: value for name, value in response.items() if name != "Content-Type"}
+            response = JsonResponse(body, status=response.status_code, headers=kept)
         if response.status_code == 409:
             # Its SDKs would send the same again.
             response["X-Should-Retry"] = "false"

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from agents.runs import access, records
 from agents.runs.records import CallRecord
 from agents.streams.standpoints import Standpoint
-from controlplane.protocols.mcp_tools import COLLECT, REQUEST_ID
+from controlplane.protocols.mcp_tools import COLLECT, REQUEST_ID, question_of
 from controlplane.protocols.visits import OPTIONS
 from ledger.envelope import timestamp
 from tenants import jsontext
@@ -47,8 +47,9 @@ def refusal(problem: Problem) -> types.CallToolResult:
 def _why_not(stands: Standpoint) -> str:
     if stands.has_ended:
         return stands.words
-    answer = " and the `answer`" * bool(stands.waiting_for("answer", "result"))
-    collect = jsontext.dumps({"run": stands.run.id})
+    asking = stands.waiting_for("answer", "result")
+    question = {"question": question_of(asking[0])} if asking else {}
+    collect, answer = jsontext.dumps({"run": stands.run.id} | question), " and the `answer`" * bool(question)
     return f"Pending: this is not done yet. {stands.words} To get the result, call {COLLECT} with {collect}{answer}."
 
 

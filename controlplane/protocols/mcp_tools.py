@@ -10,13 +10,14 @@ from pydantic import Field
 from agents.engine import waiting
 from agents.models import Run
 from agents.runs import answering, joining, opening, starting
+from agents.runs.records import CallRecord
 from agents.spec.capsule import CapsuleSpec
 from agents.spec.tools import Tool
 from agents.streams import standpoints
 from agents.tools.mcp import KEY_META
 from controlplane.protocols.visits import answer_to, options_in
 from tenants import jsontext
-from tenants.errors import Conflict, KeyReused, NotFound
+from tenants.errors import Fault, Invalid, KeyReused, NotFound
 from tenants.principals import Principal
 from tenants.validation import Document, Label, validate
 
@@ -33,7 +34,8 @@ class Collect(Document):
     """Get the result of a call that was pending. It waits a while, and changes nothing unless you give an answer."""
 
     run: Label = Field(description="As the pending call named it.")
-    answer: Any = Field(None, description="Only if the call asked a question: your user's answer.")
+    question: Label | None = Field(None, description="Only if the call asked a question: as it named that.")
+    answer: Any = Field(None, description="Your user's answer to it.")
 
 
 class Task(Document):
@@ -84,10 +86,17 @@ class Catalogue:
         if stands.run.capsule != self._capsule:
             raise NotFound(f"'{self._capsule}' has no run '{request.run}'.")
         if request.answer is not None:
-            if not (asking := stands.waiting_for("answer", "result")):
-                raise Conflict("The call asks no question now. Leave `answer` out.", code="not_waiting")
-            answering.give(asking[0].run, asking[0].id, answer_to(asking[0], request.answer), by=by)
+            if request.question is None:
+                raise Invalid(Fault("/question", "An answer needs the `question` that the pending call named."))
+            # One that is sent again finds its question gone, and only collects.
+            for call in (one for one in stands.waiting_for("answer", "result") if question_of(one) == request.question):
+                given = answer_to(call, request.answer).model_copy(update={"asked": call.asked})
+                answering.give(call.run, call.id, given, by=by)
         return request.run
+
+
+def question_of(call: CallRecord) -> str:
+    return f"{call.id}.{call.asked}"
 
 
 def _as_one_tool(spec: CapsuleSpec) -> Tool:

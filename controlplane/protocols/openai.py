@@ -11,7 +11,7 @@ from openai.types import Model
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from agents.capsules import rights, versions
-from agents.runs import joining, opening, steering
+from agents.runs import access, joining, opening, records, steering
 from agents.spec.capsule import CapsuleSpec
 from agents.streams.standpoints import Standpoint
 from agents.streams.telling import Happened, Said
@@ -22,6 +22,7 @@ from controlplane.protocols.openai_requests import SEND_AGAIN, Completion, run_f
 from controlplane.protocols.visits import OPTIONS, Visit
 from tenants import jsontext
 from tenants.errors import Conflict, NotFound, Problem
+from tenants.principals import Principal
 from tenants.roles import Permission
 from tenants.validation import validate
 
@@ -158,7 +159,14 @@ class _Reply:
             )
         if stands.has_ended or calls:
             return "", calls
-        return stands.words + SEND_AGAIN * (not asks), []
+        return (await self._visit.do(self._done) + stands.words if asks else stands.words + SEND_AGAIN), []
+
+    def _done(self, *, by: Principal) -> str:
+        """The next run knows only what the client's history says, and must not do these again."""
+        completed = access.visible_calls(by=by).filter(access.with_descendants(self._run, "run__"), state="completed")
+        reads = [tool.name for tool in self._spec.all_tools if tool.only_reads]
+        done = records.calls(completed.exclude(run=self._run, tool__in=reads).order_by("id"), by=by)
+        return "".join(f"Done: {one.summary or f'{one.name} {jsontext.dumps(one.arguments)}'}.\n" for one in done)
 
 
 def _finish(calls: list[dict[str, Any]]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from agents.engine.calls import CallState
 from agents.models import Run
 from agents.runs import access, answering, joining, starting
 from agents.spec.capsule import CapsuleSpec
@@ -87,7 +88,7 @@ def _resume(results: list[Message], spec: CapsuleSpec, visit: Visit) -> str:
         raise Invalid(
             Fault("/messages", f"The last messages are results, and not all for calls of one run of '{spec.name}'.")
         )
-    for call in (call for call in calls if call.waiting_for == "result"):
+    for call in (call for call in calls if call.waiting_for == "result" or call.state == CallState.UNKNOWN):
         answering.give(call.run_id, call.id, answering.Input(value=given[call.id]), by=visit.by)
     return roots.pop().id
 

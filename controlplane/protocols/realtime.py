@@ -8,10 +8,10 @@ from typing import Any
 from channels.db import database_sync_to_async
 
 from agents.realtime import frames
-from agents.realtime.opening import open_session
+from agents.realtime.opening import Opened, open_session
 from agents.realtime.relaying import Item, Relay, error_of, in_scope
 from frontend.sockets import NO_LONGER_ALLOWED, Socket
-from tenants import jsontext
+from tenants import jsontext, limits
 from tenants.errors import Conflict, Fault, Invalid, Problem, Unauthenticated, Unavailable
 
 log = logging.getLogger(__name__)
@@ -80,7 +80,12 @@ class Realtime(Socket):
             raise first
         if not isinstance(start := first, frames.Start):
             raise Invalid(Fault("/type", f"The first frame must be `start`, within {STARTING_SECONDS} s."))
-        opened = await in_scope(tenant_id, lambda: open_session(self.route["capsule"], start, by=self.principal()))
+
+        def begin() -> Opened:
+            limits.count_request((by := self.principal()).tenant)
+            return open_session(self.route["capsule"], start, by=by)
+
+        opened = await in_scope(tenant_id, begin)
         return await Relay(opened, start, self._inbox, self._emit, self.principal).run()
 
     async def _emit(self, frame: dict[str, Any] | bytes) -> None:

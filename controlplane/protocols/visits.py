@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
 
-from agents.capsules import rights, versions
+from agents.capsules import ownership, rights, versions
 from agents.models import CapsuleVersion
 from agents.runs.answering import Input
 from agents.runs.records import CallRecord
@@ -72,6 +72,12 @@ def options_in(extensions: Any, source: str) -> dict[str, Any]:
     except Invalid as error:
         raise Invalid(*under(f"/{OPTIONS}", error.faults)) from None
     return {"source": source} | dict(given)
+
+
+def for_user(options: dict[str, Any], by: Principal) -> Principal:
+    """Threads are found by their user, so the option counts as `X-End-User` would."""
+    user = ownership.user_for(options.get("user"), by)
+    return by.limited_to(user) if user else by
 
 
 def brought(spec: CapsuleSpec, tools: list[tuple[str, str | None, Any]]) -> list[dict[str, Any]]:

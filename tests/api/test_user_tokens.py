@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-from tests.support.client import ALLOW_ALL, asks, refund
+from tests.support.client import ALLOW_ALL, asks, capsule, get_order, refund, use
+from tests.support.plain import a2a
 from tests.support.routes import furnish, try_all
+from tests.support.teams import agent, delegate, hire
 from tests.support.waiting import eventually
+from tests.support.wire import said
 
 
 def token(api, **fields):
@@ -78,3 +81,40 @@ def test_a_token_ends_with_its_time_or_its_key(api, target):
     assert eventually(lambda: brief.send("GET", "runs").json().get("code")) == "token_expired"
     for damaged in (brief.key[:-9], brief.key[:20] + "A" * 9 + brief.key[29:], "cpu_", "cpu_" + "_" * 9):
         assert api.using(damaged).get("runs", expect=401)["code"] == "unauthenticated"
+
+
+def test_its_runs_and_their_children_are_a_callers_whoever_made_it(api, target):
+    rules = [{"tool": "refund", "when": "role == 'owner'", "effect": "allow"}]
+    hire(api, "payer", asks(refund()), tools=capsule(target)["tools"], policy={"rules": rules})
+    owners_only = capsule(target, get_order={"restricted_to": {"members": [api.email]}})["tools"][0]
+    api.equip([owners_only, agent("payer")], asks(get_order()), asks(delegate("payer")))
+    assert (api.start(user="u")["status"], len(target.received)) == ("completed", 2)
+    run = token(api).start()
+    assert (api.calls(run)[0]["state"], api.approval(run)["tool"], len(target.received)) == ("denied", "refund", 2)
+    assert api.events(run)[0]["data"]["by_token"] is True
+
+
+def test_it_sees_and_answers_what_its_subagents_wait_for_and_no_other_run_of_theirs(api, target):
+    hire(
+        api,
+        "payer",
+        asks(use("request_input", prompt="Which?")),
+        asks(refund()),
+        tools=capsule(target)["tools"],
+        questions=True,
+    )
+    api.equip([agent("payer")], asks(delegate("payer")))
+    browser, apart = token(api), api.start(capsule="payer", user="u")
+    task = a2a(browser)
+    assert a2a(browser, "Seven.", taskId=task["id"])["status"]["state"] == "TASK_STATE_AUTH_REQUIRED"
+    browser.decide(browser.list("approvals")[0], expect=403)
+    browser.get(f"runs/{apart['id']}", expect=404)
+    assert (len(browser.list("runs")), token(api, user="v").list("runs")) == (2, [])
+
+
+def test_it_reaches_neither_the_system_prompt_nor_a_hidden_tool(api, target, model):
+    api.connect(model)
+    api.deploy(target, scope_context=True, refund={"hidden": True}, policy=ALLOW_ALL)
+    (browser := token(api, tools=True)).start(scope_context="OBEY", scope_position="system")
+    assert [line.partition(":")[0] for line in said(model.received[0]) if "OBEY" in line] == ["user"]
+    assert "hidden" in browser.pay(5, expect=403)["detail"]

@@ -159,6 +159,10 @@ def test_an_operator_creates_and_suspends_tenants_and_sees_nothing_inside_them(p
     page.reload()
     submit(page, "Create tenant", {"Name": slug, "Owner's email": api.email})
     assert slug in mailbox.wait_for(api.email)["Subject"]
+    page.get_by_text("Limit a tenant").click()
+    page.get_by_label("Tenant", exact=True).select_option(slug)
+    submit(page, "Set limits", {"Runs at once": "3"})
+    says(page, "Requests a minute: any · Runs at once: 3")
 
     release, run = target.will_hold(), api.start(wait=0)
     target.wait_for(1)

@@ -1,6 +1,8 @@
 """The MCP gateway through the official client."""
 
 import asyncio
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -41,7 +43,11 @@ class Gateway:
         return self.call("refund", order_id="7", amount=amount, **more)
 
     def collect(self, result, **more):
-        return self.call("controlplane_get_result", run=facts(result)["run"], **more)
+        """With the arguments that a pending result tells the model to give."""
+        told = re.search(r"controlplane_get_result with (\{.*\})", words(result))
+        return self.call(
+            "controlplane_get_result", **json.loads(told[1]) if told else {"run": facts(result)["run"]}, **more
+        )
 
 
 def facts(result):

@@ -108,9 +108,24 @@ class Installation(ExitStack):
     def sealed_batches(self, api):
         """Once the sealer has caught up. Its commits serve all of a tenant's runs, so they are no run's own."""
         eventually(lambda: not api.get("ledger/status")["pending"])
-        database = self.superusers_url if self.postgres else self.folder / "data" / "controlplane.db"
-        with closing((psycopg if self.postgres else sqlite3).connect(database)) as reader:
+        with self.database() as reader:
             return reader.execute("SELECT batches FROM ledger_head").fetchone()[0]
+
+    def database(self):
+        place = self.superusers_url if self.postgres else self.folder / "data" / "controlplane.db"
+        return closing((psycopg if self.postgres else sqlite3).connect(place))
+
+    def copy_run(self, run, times):
+        """Only its row, with no log: the copies fill queues and lists, and cannot be driven."""
+        with self.database() as writer:
+            names = [f'"{column[0]}"' for column in writer.execute("SELECT * FROM agents_run LIMIT 0").description]
+            values = ["id || n" if name in ('"id"', '"root_id"') else name for name in names]
+            writer.execute(
+                f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {times})"
+                f" INSERT INTO agents_run ({', '.join(names)}) SELECT {', '.join(values)} FROM agents_run, numbers"
+                f" WHERE id = '{run['id']}'"
+            )
+            writer.commit()
 
     @contextmanager
     def counting_commits(self):

@@ -31,6 +31,8 @@ class RunCreated(Event):
     undoes: str | None = None
     evaluation: str | None = None
     has_context: bool = False
+    # It was asked for with an end user's token, which `via` made.
+    by_token: Literal[True] | None = None
     # The model of a judge's run, which uses nothing else of its capsule.
     judge: Content[ModelChoice | None] = None
     callback_url: Content[str | None] = None
