@@ -29,6 +29,8 @@ from tenants.validation import validate
 
 PREFIX = "CONTROLPLANE_"
 SHORTEST_KEY = 32
+MOVED = "moved-to-postgres"
+"""A file in a data folder that must not be served again."""
 SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
 
@@ -137,6 +139,11 @@ def new_secret_key() -> str:
 
 def prepare_data_dir(folder: Path, secret_key: str | None) -> str:
     """Make the embedded data folder, private to this user. Returns the secret key, made on first start."""
+    if (folder / MOVED).exists():
+        raise ImproperlyConfigured(
+            f"{folder} was moved to Postgres. Served from both, its waiting runs would act twice. "
+            f"Set DATABASE_URL and REDIS_URL or, to give the move up, delete {folder / MOVED}."
+        )
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not (folder / "controlplane.db").exists():

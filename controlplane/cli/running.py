@@ -1,6 +1,7 @@
 """Commands that run the service."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -82,6 +83,18 @@ def migrate() -> None:
     from controlplane import schema
 
     print(f"The database is up to date; migrations applied: {schema.migrate()}.")
+
+
+@app.command()
+def move(folder: Annotated[Path, typer.Argument(help="The embedded installation's data folder.")]) -> None:
+    """Move an embedded installation into an empty Postgres database."""
+    if not os.environ.get("DATABASE_URL"):
+        raise ImproperlyConfigured("Set DATABASE_URL and REDIS_URL to where it is to go.")
+    start_django(check_schema=False)
+    from controlplane import moving, schema
+
+    schema.migrate()
+    print(f"Moved {moving.move(folder):,} rows. {folder} can no longer be served.")
 
 
 def _start_production(process: str) -> None:

@@ -21,6 +21,7 @@ _HOW = {
     "prometheus": "apt install prometheus",
     "node": "micromamba install -c conda-forge 'nodejs>=22'",
     "conformance": "npm install -g @modelcontextprotocol/conformance",
+    "schemathesis": "uv tool install schemathesis",
     "git": "apt install git",
     "curl": "apt install curl",
     "jq": "apt install jq",

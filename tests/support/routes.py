@@ -89,9 +89,13 @@ class Route:
     def parameters(self):
         return re.findall(r"\{(\w+)\}", self.path)
 
-    def url(self, things):
+    def values(self, things):
         # `name` means something else in each collection, and some routes need a run in a state of their own.
-        return self.path.format(**things | {"name": things.get(self.path.split("/")[0])} | things.get(self.name, {}))
+        known = things | {"name": things.get(self.path.split("/")[0])} | things.get(self.name, {})
+        return {name: known[name] for name in self.parameters}
+
+    def url(self, things):
+        return self.path.format(**self.values(things))
 
     def body(self, things):
         return BODIES[self.name](things) if callable(BODIES[self.name]) else BODIES[self.name]

@@ -1,0 +1,113 @@
+"""What an earlier release stored opens whole, and its waiting runs go on: as it is, and after an operator's chores."""
+
+import json
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.formats.pinning import PINNED, SETTINGS, SHOP_PORT, SHOP_TOKEN, read
+from tests.support.evidence import verify
+from tests.support.manual import blocks
+from tests.support.processes import COMMAND, Installation
+from tests.support.programs import find
+from tests.support.target import Target
+
+pytestmark = pytest.mark.once
+
+RELEASES = sorted(folder.name for folder in PINNED.iterdir())
+
+
+@pytest.fixture(params=RELEASES)
+def embedded(request, tmp_path):
+    facts = json.loads(read(request.param, "facts.json"))
+    (data := tmp_path / "old/data").mkdir(parents=True)
+    (data / "secret.key").write_text(facts["secret_key"])
+    with closing(sqlite3.connect(data / "controlplane.db")) as database:
+        database.executescript(read(request.param, "database.sql"))
+    with Installation(data.parent, None) as site:
+        site.env, site.owner, site.facts = site.env | SETTINGS, facts["owner"], facts
+        yield site
+
+
+def known_part(now, then):
+    """A later release may add fields."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: known_part(value, then[name]) for name, value in now.items() if name in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(known_part, now, then))
+    return now
+
+
+def check_whole(site, facts):
+    with Target(port=SHOP_PORT) as shop:
+        api = site.boot()
+        for path, then in facts["answers"].items():
+            # A budget's use is of the present month.
+            assert path == "budgets" or known_part(api.get(path), then) == then, path
+            if "document" in then:
+                assert (
+                    api.post("capsule-checks", {"document": json.dumps(then["document"])})["fingerprint"]
+                    == then["fingerprint"]
+                )
+        assert api.replayed(facts["finished"]) == "same"
+        for run in facts["waiting"]:
+            api.decide(api.approval(run))
+        api.reconcile(facts["unknown"], "succeeded")
+        for run in (*facts["waiting"], facts["unknown"]):
+            api.until(run, "completed")
+    assert sorted((sent.json["amount"], sent.headers["X-Key"]) for sent in shop.received) == [
+        (7, SHOP_TOKEN),
+        (50, SHOP_TOKEN),
+    ]
+    assert "extends the earlier" in verify(
+        api.text("ledger/export", include="all"), facts["verifier_key"], facts["checkpoint"]
+    )
+    api.post("groups", {"name": "new", "members": ["approver@example.com"]})
+
+
+def test_a_database_opens(embedded):
+    check_whole(embedded, embedded.facts)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_export_and_a_receipt_verify(release):
+    key = json.loads(read(release, "facts.json"))["verifier_key"]
+    assert "erased" in verify(read(release, "export.jsonl"), key)
+    assert "approved refund" in verify(read(release, "receipt.json"), key)
+
+
+@pytest.mark.production
+def test_it_is_moved_to_postgres_then_backed_up_restored_and_given_a_new_key(embedded, empty_installation, postgres):
+    site, data = empty_installation, str(embedded.folder / "data")
+    site.env, site.owner = site.env | SETTINGS, embedded.owner
+    embedded.boot().get("runs")
+    assert "Stop the embedded service" in site.run("move", data, expect=1)
+    embedded.stop("serve")
+    assert "Set CONTROLPLANE_SECRET_KEY" in site.run("move", data, expect=1)
+    site.env["CONTROLPLANE_SECRET_KEY"] = old_key = embedded.facts["secret_key"]
+    assert site.run("move", data).startswith("Moved")
+    assert "would act twice" in embedded.run("serve", "--port", "0", expect=1)
+    (embedded.folder / "data/moved-to-postgres").unlink()
+    assert "has tenants or people already" in site.run("move", data, expect=1)
+
+    programs = os.pathsep.join([str(Path(COMMAND).parent), str(Path(find("pg_dump")).parent), os.defpath])
+    back_up, restore, rotate, _ = blocks("docs/operating.md", "sh")
+
+    def as_the_manual_says(script):
+        env = site.env | {"PATH": programs}
+        return subprocess.check_output(["bash", "-euc", script], env=env, cwd=site.folder, text=True)
+
+    as_the_manual_says(back_up)
+    site.env["DATABASE_URL"] = postgres.new_database()
+    as_the_manual_says(restore)
+    *_, new_key, keys = as_the_manual_says(
+        f"{rotate}\necho $CONTROLPLANE_SECRET_KEY $CONTROLPLANE_ENCRYPTION_KEYS"
+    ).split()
+    assert keys == f"{new_key},{old_key}"
+    site.env |= {"CONTROLPLANE_SECRET_KEY": new_key, "CONTROLPLANE_ENCRYPTION_KEYS": keys}
+    check_whole(site, embedded.facts)
+    assert "security" not in (site.folder / "serve.log").read_text()
