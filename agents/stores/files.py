@@ -11,6 +11,7 @@ from tenants.errors import Conflict
 from tenants.validation import Document
 
 MOST_CELLS = 5_000_000
+MEDIA_TYPES = ("text/plain", "text/csv", "application/jsonl", "application/json")
 
 Format = Literal["csv", "jsonl"]
 

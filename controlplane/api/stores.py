@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.http import HttpResponse
 from pydantic import Field
 
@@ -106,7 +108,11 @@ class ArtifactVersions(TenantView):
 
 
 class ArtifactDownload(TenantView):
-    @operation("artifacts_download", {(200, "application/octet-stream"): bytes}, headers=[END_USER])
+    @operation(
+        "artifacts_download",
+        {(200, kind): Any if kind == "application/json" else str for kind in files.MEDIA_TYPES},
+        headers=[END_USER],
+    )
     def get(self, artifact: str, query: files.Wanted) -> HttpResponse:
         """Download an artifact as a file."""
         found = artifacts.read(artifacts.get_artifact(artifact, by=self.by), query.version)

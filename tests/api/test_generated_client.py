@@ -78,7 +78,7 @@ def test_every_route_takes_and_answers_what_the_schema_says(api, target, mailbox
         content = spec["responses"][str(response.status_code)].get("content", {})
         if content or response.content:
             kind = response.headers["content-type"].partition(";")[0]
-            described = content.get(kind) or content["application/octet-stream"]
+            described = content[kind]
             compare(route, response.json() if kind == "application/json" else response.text, described)
         return response
 

@@ -45,18 +45,26 @@ def test_every_socket_refuses_another_tenants_key_and_ids(api, new_tenant, waiti
 
     def open_socket(slug, headers):
         path = pattern.replace("<slug:run_id>", waiting["id"]).replace("<slug:thread_id>", thread["id"])
-        path = path.replace("<slug:slug>", slug)
+        path = path.replace("<slug:slug>", slug).replace("<str:capsule>", "refunds")
         return connect(f"{api.url.replace('http', 'ws')}/{path}", additional_headers=headers, proxy=None)
 
-    outsider = new_tenant()
+    outsider, is_session = new_tenant(), pattern.endswith("/realtime")
     attempts = [(api.slug, outsider.headers), (api.slug, {"Origin": api.url})]
-    attempts += [] if "summaries" in pattern else [(api.slug, api.limited_to("u").headers)]
+    # A realtime session is new, so an end user may open one.
+    attempts += [] if "summaries" in pattern or is_session else [(api.slug, api.limited_to("u").headers)]
     attempts += [(outsider.slug, outsider.headers)] if "_id" in pattern else []
     for attempt in attempts:
         with pytest.raises(InvalidStatus, match="403"), open_socket(*attempt):
             pass
-    with open_socket(api.slug, api.headers) as socket:
-        assert json.loads(socket.recv(30))["type"] in ("changed", "open")
+    if not is_session:
+        with open_socket(api.slug, api.headers) as socket:
+            assert json.loads(socket.recv(30))["type"] in ("changed", "open")
+        return
+    # Its capsule is looked up once the client has spoken.
+    for caller, is_found in ((outsider, False), (api, True)):
+        with open_socket(caller.slug, caller.headers) as socket:
+            socket.send(json.dumps({"type": "start"}))
+            assert (json.loads(socket.recv(30))["error"]["code"] != "not_found") == is_found
 
 
 def test_two_tenants_with_the_same_names_share_nothing(new_tenant, target):
