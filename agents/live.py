@@ -85,7 +85,7 @@ async def _send(topics: Sequence[str], message: dict[str, Any]) -> None:
         for topic in topics:
             await layer.group_send(topic, {"type": "changed", **message})
     except Exception as error:
-        log.warning("live.send_failed error=%r", error)
+        log.warning("live.send_failed", extra={"error": repr(error)})
 
 
 class Subscription:
@@ -143,7 +143,7 @@ async def _listen(topics: Sequence[str], subscription: Subscription) -> None:
             subscription.signalled.set()
             subscription.take(await layer.receive(channel))
     except Exception as error:
-        log.warning("live.subscribe_failed error=%r", error)
+        log.warning("live.subscribe_failed", extra={"error": repr(error)})
     finally:
         with suppress(Exception):
             for topic in topics:

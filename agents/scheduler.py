@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from django.db import connection
 
-from agents import wakeups
+from agents import heartbeats, wakeups
 from agents.courier import Courier
 from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
@@ -29,21 +29,33 @@ Duty = Callable[[], bool | None]
 def run(stop: threading.Event) -> None:
     """Each duty has a thread, so that one which is slow or failing, as when Redis is away, holds up no other."""
     courier = Courier()
-    seconds_between: dict[Duty, float] = {
+    done: set[Duty] = set()
+    vital: dict[Duty, float] = {
         wake_due_runs: 0.25,
         courier.make_round: 0.25,
-        grade_ended: 0.5,
         schedules.fire_due: 0.5,
         tending.iterate_due: 0.25,
+        seal_all: 1,
+    }
+
+    def beat() -> None:
+        if done.issuperset(vital):
+            done.clear()
+            heartbeats.beat("scheduler")
+
+    seconds_between: dict[Duty, float] = vital | {
+        beat: heartbeats.SECONDS_BETWEEN,
+        grade_ended: 0.5,
         tending.withdraw_unwanted: 0.5,
         relays.close_abandoned: 1,
-        seal_all: 1,
         announcing.announce_checkpoints: 1,
         mem0.delete_forgotten: 1,
         retention.sweep: 10,
         firing.sweep: 600,
     }
-    threads = [threading.Thread(target=_repeat, args=[*duty, stop], daemon=True) for duty in seconds_between.items()]
+    threads = [
+        threading.Thread(target=_repeat, args=[*duty, done, stop], daemon=True) for duty in seconds_between.items()
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -52,11 +64,13 @@ def run(stop: threading.Event) -> None:
         _attempt(last)
 
 
-def _repeat(duty: Duty, seconds: float, stop: threading.Event) -> None:
+def _repeat(duty: Duty, seconds: float, done: set[Duty], stop: threading.Event) -> None:
     pause = seconds
     while not stop.wait(pause):
+        if (result := _attempt(duty)) != "failed":
+            done.add(duty)
         # Even with more to do it pauses a moment, since SQLite's other writers only poll for their turn.
-        pause = {"more": 0.02, "done": seconds, "failed": seconds + 1}[_attempt(duty)]
+        pause = {"more": 0.02, "done": seconds, "failed": seconds + 1}[result]
     connection.close()
 
 
@@ -65,7 +79,7 @@ def _attempt(duty: Duty) -> str:
         more = duty()
         release_connection()
     except Exception as error:
-        log.warning("scheduler.duty_failed duty=%s error=%r", duty.__name__, error)
+        log.warning("scheduler.duty_failed", extra={"duty": duty.__name__, "error": repr(error)})
         connection.close()
         return "failed"
     return "more" if more else "done"

@@ -15,7 +15,7 @@ def wake_worker() -> None:
         current_app.send_task(TASK, retry=False, ignore_result=True)
     except Exception as error:
         # The run is due in the database, so the scheduler will try again.
-        log.warning("wakeup.failed error=%r", error)
+        log.warning("wakeup.failed", extra={"error": repr(error)})
 
 
 def waiting_wakeups() -> int:

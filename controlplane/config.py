@@ -5,11 +5,12 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import (
     AfterValidator,
+    AliasChoices,
     AnyUrl,
     BeforeValidator,
     Field,
@@ -59,6 +60,10 @@ def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "controlplane"
 
 
+def _for_traces(setting: str) -> AliasChoices:
+    return AliasChoices(f"OTEL_EXPORTER_OTLP_TRACES_{setting}", f"OTEL_EXPORTER_OTLP_{setting}")
+
+
 Key = Annotated[str, AfterValidator(_long_enough)]
 Origin = Annotated[HttpUrl, AfterValidator(_origin_only)]
 
@@ -96,6 +101,22 @@ class Config(BaseSettings):
     requests_per_minute: int = Field(0, ge=0)
     runs_at_once: int = Field(0, ge=0)
     database_pool_size: int = Field(10, ge=2, le=1000)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "warning"
+    log_format: Annotated[Literal["json", "text"], BeforeValidator(str.lower)] | None = None
+    log_steps: bool = False
+    log_tools: bool = False
+    log_model_requests: bool = False
+    metrics_token: Key | None = None
+    otel_enabled: bool | None = Field(None, validation_alias=AliasChoices("OTEL_ENABLED", f"{PREFIX}OTEL_ENABLED"))
+    otel_endpoint: str | None = Field(None, validation_alias=_for_traces("ENDPOINT"))
+    otel_protocol: str = Field("http/protobuf", validation_alias=_for_traces("PROTOCOL"))
+    otel_exporter: str | None = Field(None, validation_alias="OTEL_TRACES_EXPORTER")
+    otel_content: bool = Field(False, validation_alias="OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
+
+    @property
+    def is_tracing(self) -> bool:
+        asked = bool(self.otel_endpoint or self.otel_exporter) if self.otel_enabled is None else self.otel_enabled
+        return asked and self.otel_exporter != "none"
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -107,6 +128,11 @@ class Config(BaseSettings):
             raise ValueError(f"Production needs {PREFIX}SECRET_KEY. `controlplane keygen` prints a new one.")
         if bool(self.oidc_issuer) != bool(self.oidc_client_id):
             raise ValueError(f"Single sign-on needs both {PREFIX}OIDC_ISSUER and {PREFIX}OIDC_CLIENT_ID.")
+        if self.is_tracing and (self.otel_protocol, self.otel_exporter or "otlp") != ("http/protobuf", "otlp"):
+            raise ValueError(
+                "Spans are sent as OTLP over HTTP only. Set OTEL_TRACES_EXPORTER=otlp and "
+                "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, or OTEL_ENABLED=false."
+            )
         return self
 
 

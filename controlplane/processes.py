@@ -14,7 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from agents import scheduler
 from agents.plugins import installed
-from agents.runner import leases
+from agents.runner import leases, pulse
 from agents.runs import plugging
 from agents.wakeups import wake_worker
 from controlplane.asgi import application
@@ -50,6 +50,7 @@ def embedded_background() -> Iterator[None]:
     ]
     for thread in threads:
         thread.start()
+    pulse.start()
     try:
         yield
     finally:
@@ -66,6 +67,7 @@ def run_worker(concurrency: int) -> None:
     # With a receiver connected, Celery leaves logging as Django configured it.
     setup_logging.connect(lambda **_: None, weak=False)
     with _with_plugins():
+        pulse.start()
         app.Worker(concurrency=concurrency, quiet=True, without_heartbeat=True, without_mingle=True).start()
 
 

@@ -24,7 +24,7 @@ def migrate() -> int:
         if settings.EMBEDDED:
             # Every embedded command migrates, and two may start at once.
             fcntl.flock(stack.enter_context((settings.DATA_DIR / "migrate.lock").open("w")), fcntl.LOCK_EX)
-        if (count := _pending()) or not settings.EMBEDDED:
+        if (count := pending()) or not settings.EMBEDDED:
             call_command("migrate", verbosity=0, skip_checks=True)
     return count
 
@@ -33,14 +33,14 @@ def make_ready() -> None:
     """Embedded, migrate. In production that is the operator's step, so only check."""
     if settings.EMBEDDED:
         migrate()
-    elif _pending():
+    elif pending():
         raise ImproperlyConfigured("The database is behind this release. Run `controlplane migrate`.")
     elif weakness := rowsecurity.weakness():
-        log.warning(weakness)
+        log.warning("row_security.weak", extra={"problem": weakness})
     release_connection()
 
 
-def _pending() -> int:
+def pending() -> int:
     executor = MigrationExecutor(connection)
     loader = executor.loader
     for app, name in set(loader.applied_migrations) - set(loader.disk_migrations):

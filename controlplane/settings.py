@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import dj_database_url
 
 from agents.plugins import packages
-from controlplane import config
+from controlplane import config, logs
 from tenants.encryption import derive_key
 
 _config = config.load()
@@ -26,6 +26,8 @@ REQUESTS_PER_MINUTE = _config.requests_per_minute
 RUNS_AT_ONCE = _config.runs_at_once
 EGRESS_ALLOW = _config.egress_allow
 CA_BUNDLE = str(_config.ca_bundle) if _config.ca_bundle else None
+METRICS_TOKEN = _config.metrics_token
+TRACING, TRACING_CONTENT = _config.is_tracing, _config.otel_content
 SANDBOX = _config.sandbox
 MCP_SERVERS = config.stdio_servers(_config.mcp_servers)
 
@@ -218,19 +220,7 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        # At WARNING these log the path of each refused request, and some paths hold a token.
-        **{name: {"level": "ERROR"} for name in ("django.request", "django.security.csrf")},
-        # These quote what tenants' servers send, unscrubbed. The call's outcome has the cause.
-        **{name: {"level": "CRITICAL"} for name in ("mcp", "client", "a2a")},
-    },
-}
+LOGGING = logs.settings_for(_config)
 
 os.environ.update(
     PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1", OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false"

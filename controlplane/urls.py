@@ -4,7 +4,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.urls import include, path
 
-from controlplane import health
+from controlplane import health, metrics
 from controlplane.api import problems
 from frontend.pages import problem_page
 from tenants.errors import NotFound, Problem, TooFast
@@ -12,6 +12,8 @@ from tenants.errors import NotFound, Problem, TooFast
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
+    path("readyz/web", health.readyz, {"whole": False}),
+    path("metrics", metrics.scrape),
     path("api/v1/tenants/<slug:slug>/", include("controlplane.protocols.urls")),
     path("api/", include("controlplane.api.urls")),
     path("", include("frontend.urls")),

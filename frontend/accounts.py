@@ -31,7 +31,7 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         try:
             super().send_mail(template_prefix, email, context)
         except OSError as error:
-            log.warning("account.mail_failed error=%r", error)
+            log.warning("account.mail_failed", extra={"error": repr(error)})
 
     def is_reauthentication_required(self, *, app: str, **kwargs: Any) -> bool:
         """Someone with no password and no second factor has nothing to confirm with, and must be able to add one."""

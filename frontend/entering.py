@@ -85,7 +85,7 @@ def through_provider(view: Callable[..., HttpResponse]) -> Callable[..., HttpRes
         try:
             return view(request, provider_id)
         except OSError as error:
-            log.warning("sso.provider_failed error=%r", error)
+            log.warning("sso.provider_failed", extra={"error": repr(error)})
             return problem_page(request, Unavailable("The identity provider cannot be reached. Try again shortly."))
 
     return guarded

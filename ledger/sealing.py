@@ -50,6 +50,15 @@ def seal() -> Head:
     return Head.objects.get()
 
 
+def check() -> None:
+    """Raises what would stop this process from sealing."""
+    if head := Head.objects.first():
+        _check_tree(head)
+        _signer(head)
+        if head.problem:
+            raise CannotSeal(head.problem)
+
+
 def rotate_key(*, lost: bool = False, by: Principal) -> VerifierKey:
     """The old key signs its successor into the ledger. If it is `lost`, the chain breaks there, for all to see."""
     by.require(Permission.ADMINISTER)
@@ -73,7 +82,7 @@ def _seal_batch() -> int:
             return _grow(head)
     except CannotSeal as error:
         if Head.objects.exclude(problem=error.detail).update(problem=error.detail):
-            log.warning("ledger.cannot_seal tenant=%s problem=%r", current_tenant_id(), error.detail)
+            log.warning("ledger.cannot_seal", extra={"tenant": current_tenant_id(), "problem": error.detail})
         raise
 
 
@@ -83,13 +92,17 @@ def _growing() -> Iterator[Head]:
     with transaction.atomic():
         hold_lock(f"seal {current_tenant_id()}")
         head = Head.objects.first() or Head(key=str(_derive(settings.SIGNING_SECRETS[0], 1).key))
-        # Signing on top of a damaged tree would make the damage look like history.
-        if head.note and Checkpoint(_origin(), head.size, _root(head)) != Checkpoint.parse(head.note):
-            raise CannotSeal("The stored tree does not match its last checkpoint. Restore a backup.")
+        _check_tree(head)
         yield head
         head.note = _signer(head).sign(Checkpoint(_origin(), head.size, _root(head)).text)
         head.sealed_at, head.batches, head.problem = database_now(), head.batches + 1, ""
         head.save(update_fields=_SEALED_FIELDS if head.pk else None)
+
+
+def _check_tree(head: Head) -> None:
+    """Signing on top of a damaged tree would make the damage look like history."""
+    if head.note and Checkpoint(_origin(), head.size, _root(head)) != Checkpoint.parse(head.note):
+        raise CannotSeal("The stored tree does not match its last checkpoint. Restore a backup.")
 
 
 _SEALED_FIELDS = ("size", "note", "key", "generation", "batches", "sealed_at", "problem")

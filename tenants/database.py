@@ -40,7 +40,7 @@ def attempt(work: Callable[[], None], subject: str) -> str | None:
     except Problem as problem:
         return problem.detail
     except Exception:
-        log.exception("scheduled_work.failed subject=%s", subject)
+        log.exception("scheduled_work.failed", extra={"subject": subject})
         return "Something went wrong on the server. Its log has the cause."
     return None
 

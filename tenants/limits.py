@@ -34,7 +34,7 @@ def count_request(tenant: Tenant) -> None:
         count = cache.incr(key)
     except (RedisError, ValueError) as error:
         # Redis is away or was just wiped, which must not take the API with it.
-        log.warning("rate_limit.not_counted tenant=%s error=%r", tenant.id, error)
+        log.warning("rate_limit.not_counted", extra={"tenant": tenant.id, "error": repr(error)})
         return
     if count > most:
         seconds = math.ceil(WINDOW_SECONDS - elapsed)

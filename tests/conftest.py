@@ -42,7 +42,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
-    for name in [name for name in os.environ if name.startswith(("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL"))]:
+    ours = ("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL", "OTEL_")
+    for name in [name for name in os.environ if name.startswith(ours)]:
         del os.environ[name]
     listener = config.stash[LISTENER] = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

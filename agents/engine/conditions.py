@@ -11,7 +11,7 @@ from typing import Any
 
 import cel
 
-from agents.engine import arithmetic, patterns
+from agents.engine import arithmetic, effort, patterns
 from tenants import jsontext
 from tenants.errors import suggestion
 
@@ -53,6 +53,13 @@ class Expression:
     loops: bool
 
     def evaluate(self, variables: dict[str, Any]) -> Any:
+        try:
+            with effort.bounded():
+                return self._evaluate(variables)
+        except effort.Exhausted as error:
+            raise ConditionError(str(error)) from None
+
+    def _evaluate(self, variables: dict[str, Any]) -> Any:
         used = {name: variables[name] for name in self.variables}
         if self.loops:
             self._check_work(used)
@@ -67,7 +74,9 @@ class Expression:
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A Rust panic is not an Exception.
-            cause = re.sub(r"^(Function '\w+' error: |Python function call failed: |\w+Error: )+", "", str(error))
+            cause = re.sub(
+                r"^(Function '\w+' error: |Python function call failed: |\w+Error: |Exhausted: )+", "", str(error)
+            )
             cause = "a value has the wrong type or form" if private else cause
             raise ConditionError(cause.split(". ")[0].rstrip(".")) from None
 

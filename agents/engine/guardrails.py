@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from agents.engine import effort, output, patterns, waiting
 from agents.engine import events as e
-from agents.engine import output, patterns, waiting
 from agents.engine.calls import Call
 from agents.engine.conditions import ConditionError, compile_expression
 from agents.engine.policy import RUN_VARIABLES
@@ -171,11 +171,10 @@ def _check(
             name = f"{title} {index + 1}"
             about: dict[str, Any] = {"stage": stage, "source": source, "guardrail": index, "call": call}
             try:
-                if not _applies(guardrail, stage, value, variables(view)):
+                if not _applies(guardrail, stage, value, variables(view), lenient):
                     continue
-            except ConditionError as error:
-                if lenient and not (guardrail.pattern and _is_anywhere(guardrail.pattern, value)):
-                    continue
+                value = _redacted(guardrail, value) if guardrail.action == "redact" else value
+            except (ConditionError, effort.Exhausted) as error:
                 reason = f"{name} cannot be evaluated: {error}."
                 return value, [*acted, e.GuardrailTriggered(**about, action="block", reason=reason)]
             why = f": {guardrail.reason.rstrip('.')}." if guardrail.reason else "."
@@ -183,7 +182,6 @@ def _check(
             acted.append(e.GuardrailTriggered(**about, action=guardrail.action, reason=reason))
             if guardrail.action == "block":
                 return value, acted
-            value = jsontext.map_scalars(value, partial(_redact, guardrail))
     value, more = _by_plugins(stage, value, call, context)
     return value, acted + more
 
@@ -202,14 +200,20 @@ def _by_plugins(stage: Stage, value: Any, call: str | None, context: Context) ->
     return value, acted
 
 
-def _applies(guardrail: Guardrail, stage: Stage, value: Any, variables: dict[str, Any]) -> bool:
+def _applies(guardrail: Guardrail, stage: Stage, value: Any, variables: dict[str, Any], lenient: bool) -> bool:
     if guardrail.when is not None:
         text = "\n".join(map(jsontext.as_text, value)) if stage == "input" else jsontext.as_text(value)
-        if not compile_expression(guardrail.when, VARIABLES).holds(variables | {"value": value, "text": text}):
-            return False
+        try:
+            if not compile_expression(guardrail.when, VARIABLES).holds(variables | {"value": value, "text": text}):
+                return False
+        except ConditionError:
+            if lenient and not (guardrail.pattern and _is_anywhere(guardrail.pattern, value)):
+                return False
+            raise
     return guardrail.pattern is None or _is_anywhere(guardrail.pattern, value)
 
 
+@effort.bounded()
 def _is_anywhere(pattern: str, value: Any) -> bool:
     return any(_found(pattern, scalar) for path, item in jsontext.walk(value) for scalar in (item, *_key(path)))
 
@@ -223,8 +227,13 @@ def _found(pattern: str, scalar: Any) -> bool:
     return type(scalar) in (str, int, float) and patterns.search(str(scalar), pattern)
 
 
+@effort.bounded()
+def _redacted(guardrail: Guardrail, value: Any) -> Any:
+    return jsontext.map_scalars(value, partial(_redact, guardrail))
+
+
 def _redact(guardrail: Guardrail, scalar: Any) -> Any:
     assert guardrail.pattern is not None
     if not _found(guardrail.pattern, scalar):
         return scalar
-    return patterns.compile_pattern(guardrail.pattern).sub(lambda _: guardrail.replacement, str(scalar))
+    return patterns.replace(str(scalar), guardrail.pattern, guardrail.replacement)

@@ -1,9 +1,13 @@
-"""Regular expressions that tenants write. RE2 matches in linear time, so none can stall a worker."""
+"""Regular expressions that tenants write. RE2 never backtracks: a search costs at most the text times the pattern."""
 
 from functools import lru_cache
 from typing import Any
 
 import re2
+
+from agents.engine import effort
+
+MAX_WORK = 300_000_000
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
@@ -22,4 +26,21 @@ def compile_pattern(pattern: str) -> Any:
 
 
 def search(text: str, pattern: str) -> bool:
-    return compile_pattern(pattern).search(text) is not None
+    return _ready(pattern, text).search(text) is not None
+
+
+def replace(text: str, pattern: str, replacement: str) -> str:
+    def replaced(match: Any) -> str:
+        # Each match is a search of its own.
+        effort.check()
+        return replacement
+
+    return str(_ready(pattern, text).sub(replaced, text))
+
+
+def _ready(pattern: str, text: str) -> Any:
+    """A search cannot be interrupted, so its worst case is weighed first."""
+    effort.check()
+    if (compiled := compile_pattern(pattern)).programsize * len(text) > MAX_WORK:
+        raise effort.Exhausted(f"its pattern is too large to search {len(text):,} characters with")
+    return compiled

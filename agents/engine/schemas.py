@@ -1,6 +1,6 @@
 """Checking values against JSON Schemas that tenants write, with bounded work and no fetching."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from copy import deepcopy
 from fractions import Fraction
@@ -13,12 +13,13 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from agents.engine import patterns
+from agents.engine import effort, patterns
 from tenants import jsontext
 from tenants.errors import Fault, pointer
 
 MAX_CHECKS = 50_000
 MOST_LEFT_OUT = 50
+MOST_UNEVALUATED = 5000
 
 _BY_NAME = ("properties", "$defs", "definitions", "dependentSchemas")
 _IN_A_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -124,7 +125,10 @@ def violations(schema: dict[str, Any], value: Any, *, closed: bool = True) -> li
     validator = _Validator(closing | _without_dialect(schema), registry=Registry())
     _checks.set(count())
     try:
-        errors = list(islice(validator.iter_errors(value), 5))
+        with effort.bounded():
+            errors = list(islice(validator.iter_errors(value), 5))
+    except effort.Exhausted as error:
+        return [Fault("", f"The schema cannot be applied: {error}")]
     except (_TooMuchWork, RecursionError):
         return [Fault("", f"Checking this against the schema takes more than {MAX_CHECKS:,} steps")]
     except Exception as error:  # A guardrail may have redacted a part of the schema since it was checked.
@@ -159,16 +163,54 @@ def _multiple_of(validator: Any, unit: float, value: Any, schema: Any) -> Iterat
         yield ValidationError(f"{value!r} is not a multiple of {unit}")
 
 
+def _unique_items(validator: Any, wanted: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
+    # jsonschema compares every pair of objects.
+    if wanted and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+        yield ValidationError(f"{value!r} has non-unique elements")
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(item)) for name, item in value.items())
+    # In JSON, 1 is 1.0 and is not true. As text, numbers cannot be chosen so that their hashes collide.
+    if type(value) in (int, float):
+        return "number", str(int(value) if value == int(value) else value)
+    return ("list", *map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _for_few(name: str) -> Keyword:
+    """jsonschema looks each member up in a list of the others."""
+
+    def check(validator: Any, setting: Any, value: Any, schema: Any) -> Any:
+        if isinstance(value, dict if name.endswith("Properties") else list) and len(value) > MOST_UNEVALUATED:
+            raise effort.Exhausted(f"it looks for undeclared members among at most {MOST_UNEVALUATED:,}")
+        return Draft202012Validator.VALIDATORS[name](validator, setting, value, schema)
+
+    return check
+
+
+def _is_boolean(checker: Any, value: Any) -> bool:
+    """The search for unevaluated members follows references past every keyword, and asks this at each."""
+    effort.check()
+    return isinstance(value, bool)
+
+
 def _counted(keyword: Keyword) -> Keyword:
     def check(validator: Any, setting: Any, value: Any, schema: Any) -> Iterator[ValidationError] | None:
         if next(_checks.get()) > MAX_CHECKS:
             raise _TooMuchWork
+        effort.check()
         return keyword(validator, setting, value, schema)
 
     return check
 
 
 _KEYWORDS: dict[str, Any] = {**Draft202012Validator.VALIDATORS, "pattern": _pattern, "multipleOf": _multiple_of}
+_KEYWORDS |= {"uniqueItems": _unique_items} | {
+    name: _for_few(name) for name in ("unevaluatedProperties", "unevaluatedItems")
+}
 _Validator: Any = validators.extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator, {name: _counted(keyword) for name, keyword in _KEYWORDS.items()}
+    Draft202012Validator,
+    {name: _counted(keyword) for name, keyword in _KEYWORDS.items()},
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("boolean", _is_boolean),
 )

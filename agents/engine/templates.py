@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import jinja2
@@ -10,11 +11,13 @@ from jinja2 import meta, nodes
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
+from agents.engine import effort
 from tenants import jsontext
 from tenants.errors import suggestion
 
 MAX_CHARACTERS = 2**20
 MAX_WORK = 100_000
+MAX_TOKENS = 20_000
 VARIABLES = ("user", "context")
 
 _MAX_VALUE = 64 * 1024
@@ -41,11 +44,12 @@ def render(source: str, variables: dict[str, Any], known: tuple[str, ...] = VARI
     template, parts, size = compile_template(source, known), [], 0
     _work.set([0])
     try:
-        for part in template.generate(variables):
-            if (size := size + len(part)) > MAX_CHARACTERS:
-                raise TemplateError(f"they would be longer than {MAX_CHARACTERS:,} characters")
-            parts.append(part)
-    except (jinja2.TemplateError, TypeError, ValueError) as error:
+        with effort.bounded():
+            for part in template.generate(variables):
+                if (size := size + len(part)) > MAX_CHARACTERS:
+                    raise TemplateError(f"they would be longer than {MAX_CHARACTERS:,} characters")
+                parts.append(part)
+    except (jinja2.TemplateError, effort.Exhausted, TypeError, ValueError) as error:
         raise TemplateError(str(error)) from None
     return "".join(parts)
 
@@ -53,6 +57,8 @@ def render(source: str, variables: dict[str, Any], known: tuple[str, ...] = VARI
 @lru_cache(maxsize=512)
 def compile_template(source: str, known: tuple[str, ...] = VARIABLES) -> jinja2.Template:
     try:
+        if next(islice(_ENVIRONMENT.lex(source), MAX_TOKENS, None), None):
+            raise TemplateError(f"its tags have more than {MAX_TOKENS:,} words, signs and spaces")
         tree = _ENVIRONMENT.parse(source)
         for node in tree.find_all(nodes.Node):
             _check(node)
@@ -62,6 +68,8 @@ def compile_template(source: str, known: tuple[str, ...] = VARIABLES) -> jinja2.
         for loop in list(tree.find_all(nodes.For)):
             cost = nodes.Const(1 + sum(1 for _ in loop.find_all(nodes.Node)))
             loop.iter = nodes.Filter(loop.iter, "_counted", [cost], [], None, None)
+        for operand in list(tree.find_all(nodes.Operand)):
+            operand.expr = nodes.Filter(operand.expr, "_timed", [], [], None, None)
         return _ENVIRONMENT.from_string(tree.set_environment(_ENVIRONMENT).set_lineno(1))  # type: ignore[arg-type]
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(f"line {error.lineno}: {error.message}") from None
@@ -112,6 +120,12 @@ def _counted(context: Any, items: Iterable[Any], cost: int) -> Iterator[Any]:
         yield item
 
 
+@jinja2.pass_context
+def _timed(context: Any, value: Any) -> Any:
+    effort.check()
+    return value
+
+
 def _default(value: Any, instead: Any = "") -> Any:
     return instead if value is None or isinstance(value, jinja2.Undefined) else value
 
@@ -127,6 +141,7 @@ def _bounded(function: Callable[..., Any]) -> Callable[..., Any]:
     # Jinja would call a filter while it compiles, unless the filter takes the context.
     @jinja2.pass_context
     def apply(context: Any, *arguments: Any) -> Any:
+        effort.check()
         if isinstance(result := function(*arguments), str):
             _spend(len(result) // 64)
             if len(result) > _MAX_VALUE:
@@ -170,4 +185,5 @@ _ENVIRONMENT = _DataOnly(
     comment_start_string="\0",
 )
 _ENVIRONMENT.globals = {}
-_ENVIRONMENT.filters = {name: _bounded(function) for name, function in _FILTERS.items()} | {"_counted": _counted}
+_ENVIRONMENT.filters = {name: _bounded(function) for name, function in _FILTERS.items()}
+_ENVIRONMENT.filters |= {"_counted": _counted, "_timed": _timed}

@@ -317,7 +317,7 @@ class Relay:
             try:
                 await self._db(leases.renew, self._opened.run)
             except Error as error:
-                log.warning("session.renewal_failed run=%s error=%r", self._opened.run, error)
+                log.warning("session.renewal_failed", extra={"run": self._opened.run, "error": repr(error)})
 
     async def _db(self, work: Callable[..., T], *arguments: Any, **named: Any) -> T:
         return await in_scope(self._opened.tenant.id, partial(work, *arguments, **named))

@@ -15,9 +15,12 @@ from tenants.scope import across_tenants, tenant_scope
 
 _served_at: dict[str, float] = {}
 """By tenant, in this process. It only settles ties, so processes need not agree."""
+last_tried_at = 0.0
 
 
 def claim() -> Lease | None:
+    global last_tried_at
+    last_tried_at = time.monotonic()
     for tenant in _in_turn(database_now()):
         with tenant_scope(tenant.id):
             if lease := _claim_for(tenant):

@@ -10,10 +10,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection, transaction
+from structlog.contextvars import bound_contextvars
 
 from agents import eventloop
+from agents.engine import effort, outcomes
 from agents.engine import events as e
-from agents.engine import outcomes
 from agents.engine.results import Aborted, Outcome
 from agents.engine.state import State
 from agents.engine.steps import Action, Context, Send
@@ -60,12 +61,13 @@ class Flight:
 def work() -> None:
     """Drive due runs, one after another, until none is left."""
     while not draining.is_set() and (lease := claiming.claim()):
-        with tenant_scope(lease.tenant.id), leases.keeper.holding(lease):
+        with tenant_scope(lease.tenant.id), leases.keeper.holding(lease), bound_contextvars(run=lease.run_id):
+            log.info("run.claimed", extra={"fence": lease.fence, "recoveries": lease.recoveries})
             try:
                 drive(lease)
             except Exception:
                 # The lease runs out, and the bound on recoveries ends a run that does this every time.
-                log.exception("run.abandoned run=%s tenant=%s", lease.run_id, lease.tenant.id)
+                log.exception("run.abandoned")
                 connection.close()
 
 
@@ -95,12 +97,13 @@ def _commit_patiently(
         except (OperationalError, InterfaceError) as error:
             if time.monotonic() > give_up:
                 raise
-            log.warning("run.commit_failed run=%s error=%r", lease.run_id, error)
+            log.warning("run.commit_failed", extra={"error": repr(error)})
             connection.close()
             time.sleep(0.5)
 
 
 @transaction.atomic
+@effort.shared()
 def commit(
     lease: Lease, known: State | None, landed: list[Flight], flying: list[Flight], *, may_act: bool
 ) -> tuple[State | None, list[Intent]]:
@@ -111,7 +114,7 @@ def commit(
     asked_at = time.monotonic()
     run = lock(lease.run_id)
     if not lease.holds(run):
-        log.warning("run.lease_lost run=%s", run.id)
+        log.warning("run.lease_lost")
         return None, []
     journal = Journal(run, known)
     if known is None and lease.recoveries:

@@ -58,6 +58,10 @@ class Keeper:
         self._held: set[Lease] = set()
         self._thread: threading.Thread | None = None
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._held)
+
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[None]:
         with self._lock:
@@ -81,7 +85,7 @@ class Keeper:
                     _tend(held)
                 release_connection()
             except Error as error:
-                log.warning("lease.renewal_failed error=%r", error)
+                log.warning("lease.renewal_failed", extra={"error": repr(error)})
                 connection.close()
 
 

@@ -10,6 +10,8 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import TypeVar, get_args
 
+from structlog.contextvars import bound_contextvars
+
 from agents import eventloop
 from agents.engine import hooks, outcomes
 from agents.engine.calls import CallState
@@ -150,7 +152,8 @@ class Performer:
     async def _in_thread(self, work: Callable[[], T], seconds: float, *also: threading.Event) -> T:
         """A thread cannot be stopped. It is told when the run is cancelled, and when nobody waits for it any more."""
         cancelled = self._services.cancelled
-        running = asyncio.ensure_future(eventloop.in_thread(self.lease.tenant.id, work))
+        logged = bound_contextvars(run=self.lease.run_id)(work)
+        running = asyncio.ensure_future(eventloop.in_thread(self.lease.tenant.id, logged))
         try:
             async with asyncio.timeout(seconds):
                 while not (await asyncio.wait([running], timeout=WATCH_SECONDS))[0]:

@@ -11,8 +11,8 @@ from django.db.models.functions import Length
 
 from agents import live
 from agents.capsules.versions import spec_of
+from agents.engine import effort, guardrails, hooks, limits, loop
 from agents.engine import events as e
-from agents.engine import guardrails, hooks, limits, loop
 from agents.engine.calls import Call
 from agents.engine.folding import evolve
 from agents.engine.ooda import incidents
@@ -25,6 +25,7 @@ from agents.runs.standing import Standing
 from agents.spec.capsule import CapsuleSpec
 from agents.stores import incidents as past_incidents
 from agents.stores import tools as stores
+from agents.telemetry import telling
 from agents.wakeups import wake_worker
 from ledger import writing
 from ledger.envelope import Draft
@@ -143,6 +144,7 @@ class Journal:
             if isinstance(event, e.ChildCancelled | e.IterationCancelled):
                 Journal(lock(str(event.run)))._be_cancelled()
         plugging.announce(self.context.plugged, run, self._entries, self.state, partial(_add_later, run.id))
+        telling.once_committed(run, self.context.capsule, before, self.state, self._entries)
         topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
 
@@ -192,6 +194,7 @@ class Journal:
             self.state = logs.with_past(self.state, self.run, self.state.cursor)
 
 
+@effort.shared()
 def begin(run: Run, first: list[e.Event], by: Principal | None = None) -> None:
     """Write the first entries of a run that is due. A worker does all the rest, so this locks no budget."""
     assert isinstance(first[0], e.RunCreated)
@@ -204,7 +207,7 @@ def begin(run: Run, first: list[e.Event], by: Principal | None = None) -> None:
 @contextmanager
 def appending(run_id: str) -> Iterator[Journal]:
     """For every writer but the runner. If no worker holds the run, what follows is recorded here too."""
-    with transaction.atomic():
+    with transaction.atomic(), effort.shared():
         journal = Journal(lock(run_id))
         yield journal
         if not journal.run.leased:

@@ -68,7 +68,7 @@ def _enqueue(hook: Hook, telling: Callable[[], None]) -> None:
     try:
         waiting.put_nowait(telling)
     except queue.Full:
-        log.warning("plugin.observation_dropped hook=%s run=%s", hook.name, hook.run.id)
+        log.warning("plugin.observation_dropped", extra={"hook": hook.name, "run": hook.run.id})
 
 
 def _work(waiting: queue.Queue[Callable[[], None]]) -> None:
@@ -83,6 +83,6 @@ def _tell(tenant_id: str, hook: Hook, observation: Observation, report: Callable
             if failure := observing.tell(hook, observation):
                 report(failure)
     except Exception as error:
-        log.warning("plugin.report_failed hook=%s error=%r", hook.name, error)
+        log.warning("plugin.report_failed", extra={"hook": hook.name, "error": repr(error)})
     finally:
         connection.close()

@@ -26,7 +26,7 @@ def search(tenant: Tenant, capsule_id: str, spec: CapsuleSpec, user: str, reques
     try:
         found = (_index(tenant, spec, user) if own.exists() else Keywords()).search(own, request.query, request.limit)
     except Unavailable as error:
-        log.warning("memory.backend_failed tenant=%s capsule=%s", tenant.id, spec.name)
+        log.warning("memory.backend_failed", extra={"tenant": tenant.id, "capsule": spec.name})
         warning = f"These were found by keywords, because the memory backend failed. {error}"
         found = Keywords().search(own, request.query, request.limit)
     unindexed = Keywords().search(

@@ -59,7 +59,7 @@ def handle(error: Exception, context: Any) -> HttpResponse | None:
         case NewerFormat():
             return render(Conflict(str(error), code="newer_format"))
         case OperationalError():
-            log.error("api.database_unavailable error=%r", error)
+            log.error("api.database_unavailable", extra={"error": repr(error)})
             return render(Unavailable("The database did not answer. Try again shortly."))
         case APIException():
             problem = Problem(str(error.detail), code=error.default_code)

@@ -8,6 +8,7 @@ import typer
 from django.core.exceptions import ImproperlyConfigured
 
 from controlplane.cli.startup import listen, start_django
+from controlplane.cli.terminal import AsJson, emit, one_line, say
 
 app = typer.Typer()
 
@@ -95,6 +96,24 @@ def move(folder: Annotated[Path, typer.Argument(help="The embedded installation'
 
     schema.migrate()
     print(f"Moved {moving.move(folder):,} rows. {folder} can no longer be served.")
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the settings, the database, the processes and the keys. Exits with 1 if a check fails."""
+    findings: list[tuple[str, str, str]] = []
+    try:
+        start_django(check_schema=False)
+        from controlplane.doctor import examine
+
+        findings += [("start-up", "ok", "The settings and plugins load, and the database answers."), *examine()]
+    except ImproperlyConfigured as error:
+        findings.append(("start-up", "failed", str(error)))
+    if as_json:
+        emit([{"check": check, "verdict": verdict, "detail": detail} for check, verdict, detail in findings])
+    for check, verdict, detail in () if as_json else findings:
+        say(f"{verdict:8} {check:12} {one_line(detail)}", {"failed": "red", "warning": "yellow"}.get(verdict))
+    raise typer.Exit(any(verdict == "failed" for _, verdict, _ in findings))
 
 
 def _start_production(process: str) -> None:

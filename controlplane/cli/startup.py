@@ -1,5 +1,6 @@
 """What a command does before its own work."""
 
+import logging
 import os
 import socket
 
@@ -19,6 +20,7 @@ def start_django(*, check_schema: bool = True) -> None:
     from django.db import OperationalError, connection
 
     django.setup()
+    logging.captureWarnings(True)
     from controlplane import schema
 
     try:

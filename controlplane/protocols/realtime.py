@@ -61,7 +61,7 @@ class Realtime(Socket):
             why = problem
         except Exception:
             # Its lease runs out, and the scheduler ends the run.
-            log.exception("session.abandoned tenant=%s", tenant_id)
+            log.exception("session.abandoned", extra={"tenant": tenant_id})
             why = Unavailable("Something went wrong on the server. Its log has the cause.")
         self._is_over = True
         while not self._inbox.empty():

@@ -21,7 +21,7 @@ COMMAND = str(Path(sys.executable).with_name("controlplane"))
 
 
 def environment(folder, **variables):
-    ours = ("CONTROLPLANE_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONPATH")
+    ours = ("CONTROLPLANE_", "DJANGO_", "DATABASE_URL", "REDIS_URL", "PYTHONPATH", "OTEL_")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     return inherited | {"CONTROLPLANE_DATA_DIR": str(folder / "data"), **variables}
 

@@ -78,7 +78,7 @@ def test_start_up_warns_of_a_role_that_bypasses_it_or_a_table_without_it(install
     def warnings(url):
         command = ["key", "create", "acme", "--member", "nobody@example.com", "--role", "viewer"]
         said = run(command, installation.env | {"DATABASE_URL": url}, expect=1)
-        return [line.partition("controlplane.schema ")[2] for line in said.splitlines() if "WARNING" in line]
+        return [json.loads(line)["problem"] for line in said.splitlines() if "row_security.weak" in line]
 
     ours = installation.env["DATABASE_URL"]
     assert "The role 'admin' bypasses row-level security." in warnings(installation.superusers_url)[0]

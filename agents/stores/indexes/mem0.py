@@ -102,5 +102,8 @@ def delete_forgotten() -> bool:
             index.send([("DELETE", "memories", {"params": {"run_id": copy.id}})])
             copy.delete()
         except Unavailable as error:
-            log.warning("memory.deletion_failed tenant=%s capsule=%s error=%s", copy.tenant_id, copy.capsule, error)
+            log.warning(
+                "memory.deletion_failed",
+                extra={"tenant": copy.tenant_id, "capsule": copy.capsule, "error": repr(error)},
+            )
     return True

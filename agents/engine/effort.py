@@ -1,0 +1,58 @@
+"""A bound on the CPU that tenants' patterns, conditions, templates and schemas take.
+
+Counting steps cannot bound it, since one step's cost depends on the data. So this is the one place where the engine
+reads a clock: its own thread's CPU time, which a busy machine does not advance. Whatever runs out fails closed.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+SECONDS_EACH = 2.0
+SECONDS_SHARED = 10.0
+
+
+class Exhausted(Exception):
+    def __init__(self, why: str = "it takes too long on this data") -> None:
+        super().__init__(why)
+
+
+@dataclass
+class _Purse:
+    seconds: float
+
+
+_purse: ContextVar[_Purse | None] = ContextVar("purse", default=None)
+_until: ContextVar[float] = ContextVar("until", default=math.inf)
+
+
+@contextmanager
+def shared() -> Iterator[None]:
+    """Around a commit, which may hold thousands of checks."""
+    token = _purse.set(_purse.get() or _Purse(SECONDS_SHARED))
+    try:
+        yield
+    finally:
+        _purse.reset(token)
+
+
+@contextmanager
+def bounded() -> Iterator[None]:
+    """Around one check, which calls `check` as it goes. They do not nest."""
+    purse, began = _purse.get() or _Purse(SECONDS_EACH), time.thread_time()
+    if purse.seconds <= 0:
+        raise Exhausted("the checks before it have taken too long")
+    token = _until.set(began + min(SECONDS_EACH, purse.seconds))
+    try:
+        yield
+    finally:
+        _until.reset(token)
+        purse.seconds -= time.thread_time() - began
+
+
+def check() -> None:
+    if time.thread_time() > _until.get():
+        raise Exhausted

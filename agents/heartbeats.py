@@ -1,0 +1,36 @@
+"""Signs of life from workers and schedulers. They are kept in the cache, so an idle service writes nothing."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from django.conf import settings
+from django.core.cache import cache
+
+from tenants.database import database_now
+
+SECONDS_BETWEEN = 2
+
+Process = Literal["worker", "scheduler"]
+PROCESSES: tuple[Process, ...] = ("worker", "scheduler")
+
+
+class Silence(NamedTuple):
+    seconds: float
+    was_heard: bool
+
+    @property
+    def verdict(self) -> Literal["ok", "starting", "stalled"]:
+        if self.seconds > settings.LEASE_SECONDS + 3 * SECONDS_BETWEEN:
+            return "stalled"
+        return "ok" if self.was_heard else "starting"
+
+
+def beat(process: Process) -> None:
+    cache.set(f"heartbeat:{process}", (database_now(), True), timeout=None)
+
+
+def silence(process: Process) -> Silence:
+    """Since any process of that kind was at work. With no record, as after Redis is wiped, the count starts now."""
+    now = database_now()
+    last: tuple[datetime, bool] = cache.get_or_set(f"heartbeat:{process}", (now, False), timeout=None) or (now, False)
+    return Silence(max(0, (now - last[0]).total_seconds()), last[1])

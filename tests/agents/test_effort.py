@@ -1,0 +1,70 @@
+"""What a tenant writes cannot hold a worker for long. Unbounded, each of these would take minutes or more."""
+
+import pytest
+
+from agents.engine import conditions, effort, schemas, templates
+from benchmarks.stalls import CASES
+from tests.support.client import ALLOW_ALL, asks, refund
+
+pytestmark = pytest.mark.embedded
+
+TOO_LONG = "it takes too long on this data"
+
+
+@pytest.fixture
+def little_time(monkeypatch):
+    monkeypatch.setattr(effort, "SECONDS_EACH", 0.1)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.startswith("template")])
+def test_a_template_runs_out(little_time, case):
+    with pytest.raises(templates.TemplateError, match="more than 20,000" if "compile" in case else TOO_LONG):
+        CASES[case]()
+
+
+def test_a_condition_runs_out(little_time):
+    with pytest.raises(conditions.ConditionError, match=TOO_LONG):
+        CASES["condition: many patterns"]()
+
+
+@pytest.mark.parametrize(
+    ("case", "why"),
+    [
+        *(
+            (case, TOO_LONG)
+            for case in ("the same, by dependency", "a long enum", "quoting a large value", "many passes")
+        ),
+        *((case, "among at most 5,000") for case in ("unevaluated fields", "unevaluated items")),
+    ],
+)
+def test_a_schema_runs_out(little_time, case, why):
+    (fault,) = CASES[f"schema: {case}"]()
+    assert why in fault.detail
+
+
+def test_unique_items_are_told_apart_as_json_does():
+    assert CASES["schema: unique objects"]() == []
+    different = [1, True, "1", 0, False, None, [1], [True], {"a": 1}, {"a": True}, [], {}, ["number", "1"], 1.5]
+    assert schemas.violations({"uniqueItems": True}, different) == []
+    for same in ([1, 1.0], [{"a": 1, "b": [2]}, {"b": [2.0], "a": 1}]):
+        assert "non-unique" in schemas.violations({"uniqueItems": True}, same)[0].detail
+
+
+@pytest.mark.parametrize(
+    ("pattern", "why"), [("a*b|a", TOO_LONG), ("a[ab]{1000}c", "too large to search 1,000,000 characters")]
+)
+def test_a_guardrail_that_runs_out_blocks(api, target, little_time, pattern, why):
+    api.deploy(target, {"text": "Hi."}, guardrails=[{"at": "input", "pattern": pattern, "action": "redact"}])
+    error = api.start(input="a" * 1_000_000)["error"]
+    assert (error["code"], why in error["detail"]) == ("guardrail_blocked", True)
+    assert api.start(input="a" * 1000)["status"] == "completed"
+
+
+def test_a_commits_checks_share_one_allowance_and_then_deny(api, target, monkeypatch):
+    monkeypatch.setattr(effort, "SECONDS_SHARED", 0.3)
+    rules = [{"when": "args.order_id.matches('a[ab]{99}c')", "effect": "review"}] * 200
+    noise = "".join(f"{n * n:b}" for n in range(3000)).translate({48: "a", 49: "b"})
+    api.deploy(target, asks(refund(order_id=noise)), policy=ALLOW_ALL | {"rules": rules})
+    run = api.start()
+    assert ([call["state"] for call in api.calls(run)], target.received) == (["denied"], [])
+    assert "have taken too long" in api.results(run)[0]

@@ -1,0 +1,86 @@
+"""`/readyz` and `controlplane doctor`, on installations that are made unwell."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.client import http
+from tests.support.processes import COMMAND
+from tests.support.waiting import eventually
+
+
+def until(installation, **wanted):
+    def answer():
+        answer = http.get(f"{installation.url}/readyz")
+        return wanted.items() <= answer.json()["checks"].items() and answer.status_code
+
+    return eventually(answer)
+
+
+def doctor(installation, **settings):
+    """What it finds that is not well, by check."""
+    done = subprocess.run([COMMAND, "doctor", "--json"], env=installation.env | settings, capture_output=True)
+    findings = [finding for finding in json.loads(done.stdout) if finding["verdict"] != "ok"]
+    assert done.returncode == any(finding["verdict"] == "failed" for finding in findings), done.stderr
+    checks = {finding["check"] for finding in findings} - {"sandbox"}
+    return {check: " ".join(each["detail"] for each in findings if each["check"] == check) for check in checks}
+
+
+@pytest.mark.production
+def test_a_frozen_worker_and_a_scheduler_that_is_held_up_are_noticed(installation):
+    installation.boot()
+    assert until(installation, worker="ok", scheduler="ok") == 200
+    installation.processes["worker"].send_signal(signal.SIGSTOP)
+    with installation.database() as blocker:
+        blocker.execute("LOCK TABLE ledger_leaf")
+        assert until(installation, worker="stalled", scheduler="stalled") == 503
+        assert http.get(f"{installation.url}/readyz/web").status_code == 200
+    assert until(installation, worker="stalled", scheduler="ok") == 503
+    found = doctor(installation)
+    assert "No worker has been at work for" in found["processes"]
+    assert "answers 503" in found["address"]
+    assert "`fsync` is off" in found["postgres"]
+    installation.processes["worker"].send_signal(signal.SIGCONT)
+    assert until(installation, worker="ok", scheduler="ok") == 200
+    assert doctor(installation).keys() == {"postgres", "email"}
+
+
+@pytest.mark.production
+def test_a_worker_that_lives_and_takes_no_work_is_stalled(installation, target):
+    api = installation.boot()
+    until(installation, worker="ok")
+    # With no scheduler to repeat it, the one wake-up of this run is lost.
+    installation.stop("scheduler")
+    installation.redis.close()
+    api.deploy(target, {"text": "Hello."})
+    api.start(wait=0)
+    assert "Redis cannot be used" in doctor(installation)["processes"]
+    installation.redis.start()
+    assert until(installation, worker="stalled") == 503
+    installation.start("scheduler")
+    assert until(installation, worker="ok", scheduler="ok") == 200
+
+
+@pytest.mark.embedded
+def test_the_doctor_passes_a_sound_installation_and_names_a_wrong_key(installation):
+    assert "Start `serve`" in doctor(installation)["address"]
+    api = installation.boot()
+    api.post("secrets", {"name": "shop", "value": "a-value", "hosts": ["shop.example"]})
+    api.text("ledger/export")
+    until(installation, worker="ok", scheduler="ok")
+    assert doctor(installation) == {}
+    assert "ok       migrations   The database is of this release." in installation.run("doctor")
+
+    (installation.folder / "data").chmod(0o755)
+    found = doctor(installation, CONTROLPLANE_SECRET_KEY="x" * 40)
+    assert "acme: The secret 'shop' cannot be read" in found["tenants"]
+    assert "CONTROLPLANE_SIGNING_KEYS" in found["tenants"]
+    assert "chmod 700" in found["data folder"]
+
+
+@pytest.mark.once
+def test_the_doctor_says_why_the_service_would_not_start(empty_installation):
+    assert "controlplane migrate" in doctor(empty_installation)["migrations"]
+    assert "CONTROLPLANE_LOG_LEVEL" in doctor(empty_installation, CONTROLPLANE_LOG_LEVEL="loud")["start-up"]
