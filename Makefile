@@ -38,7 +38,7 @@ $(BIN)/python:
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@
 
-examples/%/.venv: examples/%/requirements.txt
+%/.venv: %/requirements.txt
 	$(PYTHON) -m venv $@
 	$@/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

@@ -32,6 +32,7 @@ class Postgres:
     def start(self):
         settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", *self._shortcuts]
         self._process = subprocess.Popen([find("postgres"), "-Ddata", f"-p{self.port}", *settings], **self._options)
+        self.pid = self._process.pid
         eventually(lambda: subprocess.call([find("pg_isready"), "-qh127.0.0.1", f"-p{self.port}"]) == 0)
 
     def stop(self, how=signal.SIGINT):
@@ -63,6 +64,7 @@ class Redis:
     def start(self):
         command = [find("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.pid = self._process.pid
         eventually(lambda: listening(self.port))
 
     def close(self):

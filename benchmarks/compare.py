@@ -1,0 +1,57 @@
+"""CPU, time and stored bytes of a run, beside DBOS Transact and LangGraph. Linux only.
+
+make benchmarks/rivals/.venv
+python -m benchmarks.compare
+"""
+
+import argparse
+from contextlib import ExitStack
+from statistics import median
+
+from benchmarks.systems import Bench, System
+
+AT_ONCE = 16
+
+
+def turn(system: System, runs: int) -> dict[str, float]:
+    system.run_many(AT_ONCE, AT_ONCE)
+    system.settle()
+    before = system.cpu_seconds()
+    system.run_many(runs, AT_ONCE)
+    system.settle()
+    spent = {name: 1000 * (now - before[name]) / runs for name, now in system.cpu_seconds().items()}
+    alone = 1000 * median(system.run() for _ in range(15))
+    return {"CPU": sum(spent.values()), "alone": alone} | {f"CPU of {name}": ms for name, ms in spent.items()}
+
+
+def bytes_per_run(system: System, rounds: int, runs: int) -> float:
+    before = system.stored_bytes()
+    system.run_many(runs, 4, rounds=rounds)
+    return (system.stored_bytes() - before) / runs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=128)
+    options = parser.parse_args()
+    with Bench() as bench:
+        systems = {"ours": bench.ours(), "dbos": bench.rival("dbos"), "langgraph": bench.rival("langgraph")}
+        turns: dict[str, list[dict[str, float]]] = {name: [] for name in systems}
+        for name in list(systems) * options.repeats:
+            with ExitStack() as others:
+                for other in systems.keys() - {name}:
+                    others.enter_context(systems[other].frozen())
+                turns[name].append(turn(systems[name], options.runs))
+        for name, each in turns.items():
+            print(name, ", ".join(f"{what} {median(one[what] for one in each):.0f} ms" for what in each[0]))
+        for rival, what in ((rival, what) for rival in ("dbos", "langgraph") for what in ("CPU", "alone")):
+            ratios = [ours[what] / theirs[what] for ours, theirs in zip(turns["ours"], turns[rival], strict=True)]
+            print(f"ours / {rival}, {what}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+        for name, system in systems.items():
+            few, many = bytes_per_run(system, 10, 40), bytes_per_run(system, 100, 4)
+            print(f"{name} stores {few:,.0f} bytes for 10 rounds and {many:,.0f} for 100: {many / few:.1f} times")
+
+
+if __name__ == "__main__":
+    main()

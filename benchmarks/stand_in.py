@@ -1,0 +1,52 @@
+"""A model that answers at once, and a shop. A run's input is its number of rounds, and the model's delay.
+
+python -m benchmarks.stand_in PORT
+"""
+
+import asyncio
+import json
+import secrets
+import sys
+import time
+from typing import Any
+
+import uvicorn
+
+_facts = {"refunded_at": 0.0, "thinking": 0, "most_thinking": 0}
+
+
+async def _reply(messages: list[dict[str, Any]]) -> dict[str, Any]:
+    rounds, delay = next(message["content"] for message in messages if message["role"] == "user").split()
+    _facts["thinking"] += 1
+    _facts["most_thinking"] = max(_facts["most_thinking"], _facts["thinking"])
+    await asyncio.sleep(float(delay))
+    _facts["thinking"] -= 1
+    done = sum(message["role"] == "tool" for message in messages)
+    function = {"name": "get_order", "arguments": json.dumps({"order_id": str(done)})}
+    call = {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}
+    said, why = ({"tool_calls": [call]}, "tool_calls") if done < int(rounds) else ({"content": "Done."}, "stop")
+    choice = {"index": 0, "message": {"role": "assistant", **said}, "finish_reason": why}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    return {"id": "reply", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+
+
+async def application(scope: dict[str, Any], receive: Any, send: Any) -> None:
+    body, more = b"", True
+    while more:
+        piece = await receive()
+        body, more = body + piece.get("body", b""), piece.get("more_body")
+    if scope["path"] == "/refunds":
+        _facts["refunded_at"] = time.time()
+    if scope["path"].endswith("/completions"):
+        answer = await _reply(json.loads(body)["messages"])
+    else:
+        # Random, so that no database can make it smaller.
+        answer = _facts if scope["path"] == "/facts" else {"order": secrets.token_urlsafe(758)}
+    content = json.dumps(answer).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": content})
+
+
+if __name__ == "__main__":
+    uvicorn.run(application, port=int(sys.argv[1]), lifespan="off", log_level="warning", timeout_keep_alive=600)

@@ -1,0 +1,126 @@
+"""The workload on Controlplane and on its rivals, each with a Postgres of its own that has fsync on."""
+
+import http.client
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import psutil
+import psycopg
+
+from tests.support.client import Api, capsule
+from tests.support.processes import Installation, running
+from tests.support.servers import Postgres
+from tests.support.waiting import eventually, free_port, listening
+
+RIVALS = Path(__file__).with_name("rivals")
+POLICY = {"rules": [{"tool": "get_order", "when": "size(args.order_id) < 10", "effect": "allow"}]}
+
+
+@dataclass
+class System:
+    port: int
+    path: str
+    headers: dict[str, str]
+    database: str
+    pids: dict[str, int]
+    api: Api | None = None
+    installation: Installation | None = None
+
+    def run(self, rounds: int = 5, delay: float = 0) -> float:
+        """Its seconds. The client is the lightest that Python has, since it shares the machine."""
+        began, body = time.perf_counter(), json.dumps({"capsule": "refunds", "input": f"{rounds} {delay}"})
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("POST", self.path, body, self.headers)
+            answer = json.load(connection.getresponse())
+        assert (answer.get("status"), answer.get("output")) == ("completed", "Done."), answer
+        return time.perf_counter() - began
+
+    def run_many(self, count: int, at_once: int, **options: Any) -> list[float]:
+        with ThreadPoolExecutor(at_once) as pool:
+            return list(pool.map(lambda _: self.run(**options), range(count)))
+
+    def settle(self) -> None:
+        """Sealing is a part of our work."""
+        if api := self.api:
+            eventually(lambda: time.sleep(0.3) or not api.get("ledger/status")["pending"])
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {name: _cpu_of(psutil.Process(pid)) for name, pid in self.pids.items()} | {"client": time.process_time()}
+
+    def stored_bytes(self) -> int:
+        """Tables and indexes, without dead rows."""
+        self.settle()
+        with psycopg.connect(self.database, autocommit=True) as connection:
+            connection.execute("VACUUM FULL")
+            return connection.execute(
+                "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
+            ).fetchone()[0]
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """So that its polling costs another's turn nothing."""
+        ours = [psutil.Process(pid) for name, pid in self.pids.items() if name not in ("postgres", "redis")]
+        for process in ours:
+            process.suspend()
+        yield
+        for process in ours:
+            process.resume()
+
+
+def _cpu_of(process: psutil.Process) -> float:
+    total = 0.0
+    for each in (process, *process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(each.cpu_times()[:4])
+    return total
+
+
+class Bench(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self.folder, port = Path(tempfile.mkdtemp(prefix="controlplane-benchmark-")), free_port()
+        self.stand_in = SimpleNamespace(url=f"http://127.0.0.1:{port}")
+        self._start([sys.executable, "-m", "benchmarks.stand_in", str(port)], port, {}, "stand-in")
+
+    def ours(self, **settings: str) -> System:
+        postgres = self.enter_context(closing(Postgres(as_in_production=True)))
+        site = self.enter_context(Installation(Path(tempfile.mkdtemp(dir=self.folder)), postgres))
+        site.env |= {
+            f"CONTROLPLANE_{name.upper()}": value for name, value in ({"lease_seconds": "30"} | settings).items()
+        }
+        site.set_up()
+        api = site.boot()
+        api.connect(self.stand_in)
+        limits = {"max_steps": 101, "max_tool_calls": 100}
+        api.post("capsules", capsule(self.stand_in, model={"stream": False}, policy=POLICY, limits=limits))
+        pids = {name: process.pid for name, process in site.processes.items()}
+        pids |= {"postgres": postgres.pid, "redis": site.redis.pid}
+        return System(site.port, "/api/v1/tenants/acme/runs?wait=60", api.headers, site.superusers_url, pids, api, site)
+
+    def rival(self, name: str) -> System:
+        postgres, port = self.enter_context(closing(Postgres(as_in_production=True))), free_port()
+        settings = {"DATABASE_URL": postgres.new_database(), "STAND_IN": self.stand_in.url, "PORT": str(port)}
+        pid = self._start([str(RIVALS / ".venv/bin/python"), str(RIVALS / f"on_{name}.py")], port, settings, name)
+        database = settings["DATABASE_URL"].replace("controlplane@", "admin@")
+        return System(port, "/runs", {}, database, {name: pid, "postgres": postgres.pid})
+
+    def _start(self, command: list[str], port: int, settings: dict[str, str], name: str) -> int:
+        quiet = {"PYDANTIC_AI_NO_VERSION_CHECK": "1", "PYDANTIC_AI_NO_BANNER": "1", "PATH": os.environ["PATH"]}
+        process = self.enter_context(running(command, quiet | settings, self.folder / f"{name}.log"))
+        eventually(lambda: listening(port))
+        return process.pid
+
+    def __exit__(self, *raised: Any) -> Any:
+        # The processes' logs are printed only if something went wrong.
+        with redirect_stdout(sys.stderr if raised[0] else None):
+            return super().__exit__(*raised)
