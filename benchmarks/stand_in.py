@@ -12,15 +12,12 @@ from typing import Any
 
 import uvicorn
 
-_facts = {"refunded_at": 0.0, "thinking": 0, "most_thinking": 0}
+_facts = {"refunded_at": 0.0}
 
 
 async def _reply(messages: list[dict[str, Any]]) -> dict[str, Any]:
     rounds, delay = next(message["content"] for message in messages if message["role"] == "user").split()
-    _facts["thinking"] += 1
-    _facts["most_thinking"] = max(_facts["most_thinking"], _facts["thinking"])
     await asyncio.sleep(float(delay))
-    _facts["thinking"] -= 1
     done = sum(message["role"] == "tool" for message in messages)
     function = {"name": "get_order", "arguments": json.dumps({"order_id": str(done)})}
     call = {"id": f"call_{secrets.token_hex(12)}", "type": "function", "function": function}

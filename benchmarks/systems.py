@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -66,6 +66,11 @@ class System:
                 "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
             ).fetchone()[0]
 
+    def vacuum(self) -> None:
+        with psycopg.connect(self.database, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")
+            connection.execute("CHECKPOINT")
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """So that its polling costs another's turn nothing."""
@@ -75,6 +80,13 @@ class System:
         yield
         for process in ours:
             process.resume()
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> float:
+    """In milliseconds."""
+    began = time.perf_counter()
+    work(*arguments)
+    return 1000 * (time.perf_counter() - began)
 
 
 def _cpu_of(process: psutil.Process) -> float:

@@ -1,0 +1,87 @@
+"""Lists, the inbox, the overview and a claim, with 100,000 runs in one tenant and with 1,000,000.
+
+python -m benchmarks.history
+"""
+
+import os
+import random
+from datetime import UTC, datetime, timedelta
+from statistics import median
+from typing import Any
+
+import httpx2
+import psycopg
+
+from benchmarks.systems import Bench, System, timed
+from controlplane.cli.startup import start_django
+from tenants.ids import first_id_at
+
+SIZES = (100_000, 1_000_000)
+DAYS = 13
+API = ("runs", "runs?status=failed", "runs?capsule=refunds", "runs?user=nobody", "approvals?status=pending")
+PAGES = {"runs page": "runs", "inbox": "inbox", "overview": ""}
+
+
+def copy(ours: System, finished: str, approval: str, count: int) -> None:
+    """Rows only, with no logs. Each run has its 6 uses of a model; of ten, one had an approval and one is queued."""
+    with psycopg.connect(ours.database) as writer:
+        writer.execute("SET session_replication_role = replica")
+        writer.execute("CREATE TEMP TABLE copies (n int, key text, at timestamptz)")
+        latest = datetime.now(UTC) - timedelta(hours=1)
+        moments = sorted({latest - timedelta(days=random.uniform(0, DAYS - 1)) for _ in range(count)})
+        with writer.cursor().copy("COPY copies FROM STDIN") as rows:
+            for number, at in enumerate(moments):
+                rows.write_row((number, first_id_at("", at), at))
+
+        def insert(table: str, where: str, **values: Any) -> None:
+            columns = [column.name for column in writer.execute(f"SELECT * FROM {table} LIMIT 0").description]
+            chosen = ", ".join(values.get(name, f'original."{name}"') for name in columns)
+            writer.execute(f"INSERT INTO {table} SELECT {chosen} FROM {table} original, copies WHERE {where}")
+
+        ids = {"id": "'run' || key", "root_id": "'run' || key"}
+        times = dict.fromkeys(("created_at", "changed_at", "finished_at"), "at")
+        insert("agents_run", f"id = '{finished}'", **ids, **times, due_at="CASE WHEN mod(n, 10) = 0 THEN at END")
+        use = {"id": "nextval('agents_modeluse_id_seq')", "run_id": "'run' || key", "day": "at::date"}
+        insert("agents_modeluse", f"run_id = '{finished}'", **use)
+        asked = {"id": "'apr' || key", "subject": "'run' || key", "created_at": "at", "closed_at": "at"}
+        insert("approvals_approval", f"id = '{approval}' AND mod(n, 10) = 1", **asked)
+    ours.vacuum()
+
+
+def main() -> None:
+    with Bench() as bench, httpx2.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+        ours = bench.ours()
+        api, site = ours.api, ours.installation
+        finished, approval = api.start(input="5 0"), api.approval(api.pay(50))
+        api.decide(approval)
+        ours.run_many(50, 4)
+        for _ in range(10):
+            api.pay(50)
+        ours.settle()
+        # The copies cannot be driven.
+        for name in ("worker", "scheduler"):
+            site.stop(name)
+        home = str(browser.get(site.owner["login_url"]).url).rstrip("/")
+        os.environ.update(site.env)
+        start_django()
+        from agents.runner.claiming import claim
+
+        def show(path: str) -> None:
+            browser.get(f"{home}/{path}").raise_for_status()
+
+        def take() -> None:
+            assert claim()
+
+        work = {path: (api.get, path) for path in API} | {name: (show, path) for name, path in PAGES.items()}
+        work["claim"] = (take,)
+        times: dict[str, list[float]] = {name: [] for name in work}
+        for had, size in zip((0, *SIZES), SIZES, strict=False):
+            copy(ours, finished["id"], approval["id"], size - had)
+            for name, call in work.items():
+                times[name].append(median(timed(*call) for _ in range(21)))
+        for name, (few, many) in times.items():
+            print(f"{name}: {few:.1f} ms, then {many:.1f} ms: {many / few:.1f} times")
+
+
+if __name__ == "__main__":
+    main()
