@@ -39,6 +39,11 @@ def rights_topic(tenant_id: str) -> str:
     return f"{tenant_id}.rights"
 
 
+def status_topic(run_id: str) -> str:
+    """For a reader who cares only when the run, or one below it, changes its status."""
+    return f"{run_id}.status"
+
+
 def preview(topics: Sequence[str], run_id: str, seq: int, text: str) -> None:
     """For pages: the end of the reply that is streaming after the intent at `seq`."""
     _publish(list(map(preview_topic, topics)), {"run": run_id, "seq": seq, "text": text[-PREVIEW_CHARACTERS:]})

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Max
 
 from ledger import envelope
@@ -29,22 +30,62 @@ class Addition(NamedTuple):
     capsule: str = ""
 
 
+class _Row(NamedTuple):
+    subject: str
+    seq: int
+    kind: str
+    actor: str
+    capsule: str
+    tool: str
+    envelope: str
+    family: str
+    salt: bytes
+    body: bytes | None
+
+
 def append(*additions: Addition, at: datetime) -> None:
     """The caller holds each subject's lock."""
-    tenant = current_tenant_id()
-    entries, payloads = [], []
+    tenant, rows = current_tenant_id(), []
     for subject, drafts, after, capsule in additions:
         for seq, draft in enumerate(drafts, after + 1):
             salt = os.urandom(envelope.SALT_BYTES)
             text = envelope.write(draft, tenant=tenant, subject=subject, seq=seq, at=at, salt=salt)
-            entry = Entry(subject=subject, seq=seq, kind=draft.kind, at=at, actor=draft.actor, envelope=text)
-            entry.capsule, entry.tool = capsule, draft.facts.get("tool") or ""
-            entries.append(entry)
-            if draft.payload is not None:
-                payloads.append(Payload(entry=entry, family=str(draft.family), salt=salt, body=draft.payload))
-    Entry.objects.bulk_create(entries)
-    Payload.objects.bulk_create(payloads)
+            about = (draft.kind, draft.actor, capsule, draft.facts.get("tool") or "")
+            rows.append(_Row(subject, seq, *about, text, str(draft.family), salt, draft.payload))
+    if rows:
+        (_insert if connection.vendor == "sqlite" else _insert_at_once)(rows, at)
+
+
+_INDEXED = _Row._fields[:7]
+
+
+def _insert(rows: list[_Row], at: datetime) -> None:
+    entries = Entry.objects.bulk_create(Entry(at=at, **dict(zip(_INDEXED, row, strict=False))) for row in rows)
+    Payload.objects.bulk_create(
+        Payload(entry=entry, family=row.family, salt=row.salt, body=row.body)
+        for entry, row in zip(entries, rows, strict=True)
+        if row.body is not None
+    )
     Leaf.objects.bulk_create(Leaf(entry=entry) for entry in entries)
+
+
+# Ids are given in the order of the values, which sealing relies on.
+_AT_ONCE = f"""
+WITH given ({", ".join(_Row._fields)}) AS (VALUES {{values}}),
+entries AS (
+    INSERT INTO ledger_entry (tenant_id, at, {", ".join(_INDEXED)}) SELECT %s, %s, {", ".join(_INDEXED)} FROM given
+    RETURNING tenant_id, id, subject, seq),
+payloads AS (
+    INSERT INTO ledger_payload (tenant_id, entry_id, family, salt, body)
+    SELECT tenant_id, id, family, salt, body::bytea FROM entries JOIN given USING (subject, seq) WHERE body IS NOT NULL)
+INSERT INTO ledger_leaf (tenant_id, entry_id) SELECT tenant_id, id FROM entries"""
+
+
+def _insert_at_once(rows: list[_Row], at: datetime) -> None:
+    """What `_insert` does, as one statement of Postgres's. Every commit of a run pays for this."""
+    values = ", ".join([f"({', '.join(['%s'] * len(_Row._fields))})"] * len(rows))
+    with connection.cursor() as cursor:
+        cursor.execute(_AT_ONCE.format(values=values), [*chain(*rows), current_tenant_id(), at])
 
 
 @contextmanager

@@ -5,9 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from django.db import transaction
-from django.db.models import Q, Subquery
-from django.db.models.functions import Length
+from django.db import connection, transaction
 
 from agents import live
 from agents.capsules.versions import spec_of
@@ -32,7 +30,14 @@ from ledger.envelope import Draft
 from tenants.database import database_now
 from tenants.errors import Problem
 from tenants.ids import new_id
+from tenants.models import Tenant
 from tenants.principals import SYSTEM, Principal
+from tenants.scope import current_tenant_id
+
+# Written out, because building it in the ORM for each commit takes a tenth of a worker's CPU.
+_WITH_ITS_ROOT = """
+SELECT * FROM agents_run WHERE tenant_id = %(tenant)s
+    AND id IN (%(run)s, (SELECT root_id FROM agents_run WHERE id = %(run)s)) ORDER BY length(ancestry)"""
 
 
 def capsule_of(run: Run, created: e.RunCreated | None) -> CapsuleSpec:
@@ -49,8 +54,9 @@ def ancestors_of(created: e.RunCreated | None) -> tuple[CapsuleSpec, ...]:
 def lock(run_id: str) -> Run:
     """Its root too, and first. So a tree's commits take turns, and any of them may touch any run in it."""
     writing.hold_administration()
-    both = Run.objects.filter(Q(id=run_id) | Q(id=Subquery(Run.objects.filter(id=run_id).values("root"))))
-    *_, run = both.order_by(Length("ancestry")).select_for_update(no_key=True, of=["self"]).select_related("tenant")
+    names = {"run": run_id, "tenant": current_tenant_id()}
+    *_, run = Run.objects.raw(_WITH_ITS_ROOT + " FOR NO KEY UPDATE" * connection.features.has_select_for_update, names)
+    (run.tenant,) = Tenant.objects.raw("SELECT * FROM tenants_tenant WHERE id = %(tenant)s", names)
     return run
 
 
@@ -133,7 +139,9 @@ class Journal:
         self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
         self._store()
         indexes.update(run, self.context.capsule, before, self.state, self._entries)
+        line = [run.id, *run.ancestry.split()]
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
+        statuses = map(live.status_topic, line) if before.status != self.state.status or self.state.inquiry else ()
         if run.turn and self.state.end and not before.end:
             turns.hand_over(run, self.now)
         if self.state.end and not before.end and (self.context.ancestors or (run.iteration and run.parent_id)):
@@ -145,7 +153,7 @@ class Journal:
                 Journal(lock(str(event.run)))._be_cancelled()
         plugging.announce(self.context.plugged, run, self._entries, self.state, partial(_add_later, run.id))
         telling.once_committed(run, self.context.capsule, before, self.state, self._entries)
-        topics = filter(None, (run.id, run.thread_id, *run.ancestry.split(), *lists))
+        topics = filter(None, (*line, run.thread_id, *lists, *statuses))
         transaction.on_commit(partial(live.announce, *topics, about=run.capsule_id))
 
     def _remember(self, end: e.Event) -> None:
