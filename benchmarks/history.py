@@ -61,13 +61,13 @@ def main() -> None:
         # The copies cannot be driven.
         for name in ("worker", "scheduler"):
             site.stop(name)
-        home = str(browser.get(site.owner["login_url"]).url).rstrip("/")
+        browser.get(site.owner["login_url"])
         os.environ.update(site.env)
         start_django()
         from agents.runner.claiming import claim
 
         def show(path: str) -> None:
-            browser.get(f"{home}/{path}").raise_for_status()
+            browser.get(f"{site.url}/t/acme/{path}").raise_for_status()
 
         def take() -> None:
             assert claim()
@@ -75,11 +75,14 @@ def main() -> None:
         work = {path: (api.get, path) for path in API} | {name: (show, path) for name, path in PAGES.items()}
         work["claim"] = (take,)
         times: dict[str, list[float]] = {name: [] for name in work}
+        first_views: list[float] = []
         for had, size in zip((0, *SIZES), SIZES, strict=False):
             copy(ours, finished["id"], approval["id"], size - had)
+            # An administrative act discards the overview's charts.
+            first_views.append(median(api.grant() and timed(show, "") for _ in range(3)))
             for name, call in work.items():
                 times[name].append(median(timed(*call) for _ in range(21)))
-        for name, (few, many) in times.items():
+        for name, (few, many) in (times | {"overview, first view": first_views}).items():
             print(f"{name}: {few:.1f} ms, then {many:.1f} ms: {many / few:.1f} times")
 
 

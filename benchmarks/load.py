@@ -19,7 +19,6 @@ from benchmarks.systems import Bench, System, timed
 from tests.frontend.conftest import OFFLINE
 from tests.support.client import http
 from tests.support.programs import find
-from tests.support.waiting import eventually
 
 WATCH_FOR_REQUESTS = """
     window.shown = {};
@@ -47,11 +46,10 @@ def latency(bench: Bench) -> None:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=find("chromium"), args=OFFLINE).new_page()
         page.goto(ours.installation.owner["login_url"])
-        inbox = f"{page.url.rstrip('/')}/inbox"
         for number in range(300):
             if number % 5 == 0:
                 # Decided requests stay on the page until it is left.
-                page.goto(inbox)
+                page.goto(f"{api.url}/t/acme/inbox")
                 page.evaluate(WATCH_FOR_REQUESTS)
             time.sleep(0.3)
             run = api.pay(50, wait=0)
@@ -98,7 +96,6 @@ def streams(bench: Bench) -> None:
 def waiting(bench: Bench) -> None:
     ours = bench.ours()
     run = ours.api.pay(50)
-    eventually(lambda: ours.api.approval(run))
     print("with 1 waiting run:", _at_rest(ours))
     ours.installation.copy_run(run, 100_000)
     ours.vacuum()

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
+from django.core.cache.backends.locmem import LocMemCache
 from django.utils import timezone
 
 from agents.administration import channels
@@ -20,6 +21,8 @@ from tenants.models import Connection
 
 DAYS = 14
 SHOWN = 5
+MOST_RUNS_COUNTED_LIVE = 10_000
+_kept = LocMemCache("overview", {"TIMEOUT": 300})
 _OUTCOMES = {"completed": "Completed", "failed": "Failed", "timed_out": "Failed", "cancelled": "Cancelled"}
 _TONES = {"Completed": "good", "Failed": "bad", "Cancelled": "quiet", "Unfinished": "warn"}
 
@@ -38,20 +41,29 @@ class Overview(TenantPage):
             "unknown": records.calls(inbox.unknown(by=by)[:SHOWN], by=by),
             "undelivered": failed.filter(created_at__gte=since).count() if failed is not None else 0,
             "first_steps": self._first_steps(),
-            "charts": [
-                self._runs(days, since),
-                *([self._spend(days)] if self.may["read_governance"] else []),
-                self._waits(days, since),
-            ],
+            **self._charts(days, since),
         }
+
+    def _charts(self, days: list[date], since: datetime) -> Values:
+        """A busy tenant's take seconds to count, and each change to a run refreshes this page."""
+        by = self.by
+        key = f"{by.tenant.id}/{by.tenant.epoch}/{by.actor}/{by.via}/{since.isoformat()}"
+        kept: Values | None = _kept.get(key)
+        if kept:
+            return kept
+        counts = trends.runs_by_status(since, by=by)
+        spend = [self._spend(days)] if self.may["read_governance"] else []
+        drawn: Values = {"charts": [self._runs(days, counts), *spend, self._waits(days, since)]}
+        if counts.total() > MOST_RUNS_COUNTED_LIVE:
+            _kept.set(key, drawn | {"counted_at": timezone.now()})
+        return drawn
 
     def _first_steps(self) -> Values | None:
         if not self.may["publish"] or access.visible_runs(by=self.by).exists():
             return None
         return {"connected": Connection.objects.exists(), "capsule": versions.visible_capsules(by=self.by).first()}
 
-    def _runs(self, days: list[date], since: datetime) -> charts.Chart:
-        counts = trends.runs_by_status(since, by=self.by)
+    def _runs(self, days: list[date], counts: Counter[tuple[date, str]]) -> charts.Chart:
         outcomes: dict[str, Counter[date]] = {name: Counter() for name in _TONES}
         for (day, status), count in counts.items():
             outcomes[_OUTCOMES.get(status, "Unfinished")][day] += count
