@@ -7,7 +7,6 @@ import asyncio
 import resource
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
 from statistics import median, quantiles
@@ -28,16 +27,26 @@ WATCH_FOR_REQUESTS = """
 
 
 def slow(bench: Bench) -> None:
-    ours, held = bench.ours(concurrency="200"), 0
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(ours.run_many, 600, 200, delay=1)
-        while not running.done():
-            with ours.installation.database() as reader:
-                held = max(held, reader.execute("SELECT count(*) FROM agents_run WHERE leased").fetchone()[0])
+    ours, held, completed = bench.ours(concurrency="200"), 0, 0
+    # Queued first, so that the worker has its fill at once.
+    ours.installation.stop("worker")
+    for _ in range(400):
+        ours.api.start(wait=0, input="5 1")
+    ours.installation.start("worker")
+    counts = "SELECT count(*) FILTER (WHERE leased), count(*) FILTER (WHERE status = 'completed'), count(end_seq)"
+    with ours.installation.database() as reader:
+        ended = 0
+        while ended < 400:
             time.sleep(0.5)
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{ours.pids['worker']}/status").read_text().splitlines())
+            leased, completed, ended = reader.execute(f"{counts} FROM agents_run").fetchone()
+            held = max(held, leased)
+        (seconds,) = reader.execute(
+            "SELECT extract(epoch FROM max(finished_at) - min(started_at)) FROM agents_run"
+        ).fetchone()
+    worker = ours.installation.processes["worker"].pid
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{worker}/status").read_text().splitlines())
     peak = int(status["VmHWM"].split()[0]) * 1024 / 1e6
-    print(f"one worker held {held} runs in {peak:.0f} MB; a run took {median(running.result()):.1f} s")
+    print(f"one worker held {held} runs in {peak:.0f} MB; {completed} of 400 completed in {seconds:.0f} s")
 
 
 def latency(bench: Bench) -> None:

@@ -8,7 +8,8 @@ from websockets.sync.client import connect
 from agents.streams import entries
 from controlplane.api import following
 from frontend import consumers
-from tests.support.client import asks, get_order, http
+from tests.support.client import asks, capsule, get_order, http, refund
+from tests.support.teams import agent, delegate, hire
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +75,13 @@ def test_revoking_a_key_ends_its_stream_and_its_socket(api, waiting):
         assert list(live) == []
         with pytest.raises(ConnectionClosed):
             socket.recv(30)
+
+
+def test_a_wait_ends_when_a_child_needs_a_person_and_when_the_run_ends(api, target):
+    hire(api, "clerk", asks(refund()), tools=capsule(target)["tools"])
+    api.equip([agent("clerk")], asks(delegate("clerk")))
+    # Without a signal, the client would give up first.
+    run = api.post("runs?wait=60", {"capsule": "refunds", "input": "Refund order 7."}, timeout=45)
+    (approval,) = api.list("approvals", status="pending")
+    api.decide(approval)
+    assert api.get(f"runs/{run['id']}?wait=60", timeout=45)["status"] == "completed"
