@@ -6,6 +6,7 @@ Ledger rows cannot be deleted, so nothing is cleaned up between tests: each gets
 import os
 import secrets
 import shutil
+import signal
 import socket
 import tempfile
 import threading
@@ -42,6 +43,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the commands that are tested with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     ours = ("CONTROLPLANE_", "DATABASE_URL", "REDIS_URL", "OTEL_")
     for name in [name for name in os.environ if name.startswith(ours)]:
         del os.environ[name]
