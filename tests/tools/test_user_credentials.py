@@ -227,7 +227,7 @@ def test_a_marker_is_in_no_dump_log_export_or_prompt(installation, target, model
     api.until(run, "completed")
     assert target.effects[0].headers["Authorization"] == f"Bearer {marker}"
 
-    url = installation.env.get("DATABASE_URL")
+    url = installation.postgres and installation.superusers_url
     command = [find("pg_dump"), url] if url else ["cat", *installation.folder.glob("data/controlplane.db*")]
     dump = subprocess.check_output(command)
     assert b"user_credential.stored" in dump
