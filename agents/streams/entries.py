@@ -17,6 +17,7 @@ from agents.engine.state import FINAL
 from agents.models import Run
 from agents.runs import access, records
 from agents.runs.records import EventRecord
+from agents.streams import lookout
 from agents.streams.frames import CAUGHT_UP, OPEN, WAITING, Authenticate, Frame, Stream
 from tenants import jsontext
 from tenants.errors import Problem
@@ -25,6 +26,8 @@ from tenants.scope import tenant_scope
 
 # How long a reader trusts the signals before it looks for itself.
 POLL_SECONDS = 10
+# While its run rests it asks the lookout instead, this many times in a row.
+MOST_POLLS_SPARED = 30
 BATCH = 100
 
 _WITHOUT_CONTENT = ("usage", "tool.progress")
@@ -98,13 +101,16 @@ async def follow(
                 position = Position(position.subject, 0, (position.turn or 0) + 1)
                 relay.next_run()
             elif len(reading.events) < BATCH:
+                to_spare = 0 if reading.run and reading.run.leased else MOST_POLLS_SPARED
                 # Deltas alone are no reason to ask the database again.
                 while not subscription.about:
                     for frame in relay.upto(position, reading):
                         yield frame
                     if not await subscription.wait(POLL_SECONDS):
                         yield WAITING
-                        break
+                        to_spare -= 1
+                        if to_spare < 0 or await lookout.has_changed(tenant_id, position.subject):
+                            break
                     if relay.is_behind(position):
                         break
 

@@ -1,11 +1,12 @@
 import json
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from agents.streams import entries
+from agents.streams import entries, lookout
 from controlplane.api import following
 from frontend import consumers
 from tests.support.client import asks, capsule, get_order, http, refund
@@ -85,3 +86,19 @@ def test_a_wait_ends_when_a_child_needs_a_person_and_when_the_run_ends(api, targ
     (approval,) = api.list("approvals", status="pending")
     api.decide(approval)
     assert api.get(f"runs/{run['id']}?wait=60", timeout=45)["status"] == "completed"
+
+
+def test_a_resting_runs_stream_reads_nothing_until_it_changes_though_no_signal_comes(api, waiting, monkeypatch):
+    reads, read = [], entries.read
+    monkeypatch.setattr(entries, "read", lambda *given, **named: reads.append(1) or read(*given, **named))
+    monkeypatch.setattr("agents.live.announce", lambda *topics, about=None: None)
+    monkeypatch.setattr(entries, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(entries, "MOST_POLLS_SPARED", 10**6)
+    monkeypatch.setattr(lookout, "LATELY", timedelta(0))
+    with api.stream(f"runs/{waiting['id']}/events", {"Accept": "text/event-stream"}) as response:
+        lines = response.iter_lines()
+        assert all(": waiting" in lines for _ in range(10))
+        assert len(reads) == 1
+        monkeypatch.setattr(lookout, "LATELY", timedelta(minutes=5))
+        api.decide(api.approval(waiting))
+        assert "event: run.completed" in lines

@@ -1,0 +1,30 @@
+"""Which of a tenant's runs and threads have changed lately: one query for all of a process's idle streams."""
+
+import time
+from datetime import timedelta
+
+from channels.db import database_sync_to_async
+
+from agents.models import Run
+from tenants.database import database_now
+from tenants.scope import tenant_scope
+
+LATELY = timedelta(seconds=30)
+KEPT_SECONDS = 2
+
+_seen: dict[str, tuple[float, frozenset[str | None]]] = {}
+
+
+async def has_changed(tenant_id: str, subject: str) -> bool:
+    until, subjects = _seen.get(tenant_id, (0, frozenset()))
+    if until <= time.monotonic():
+        subjects = await _changed(tenant_id)
+        _seen[tenant_id] = (time.monotonic() + KEPT_SECONDS, subjects)
+    return subject in subjects
+
+
+@database_sync_to_async
+def _changed(tenant_id: str) -> frozenset[str | None]:
+    with tenant_scope(tenant_id):
+        pairs = Run.objects.filter(changed_at__gte=database_now() - LATELY).values_list("id", "thread")
+        return frozenset(subject for pair in pairs for subject in pair)
