@@ -49,7 +49,7 @@ class Recorder:
         """The user's words, as guardrails have left them."""
         by = self.authenticate()
         with self._journal() as journal:
-            _check(journal)
+            self._check(journal)
             journal.add(e.InputReceived(messages=(e.Message(role="user", content=text),)), by=by)
         _check_end(journal)
         return self.state.input[-1].content
@@ -58,7 +58,7 @@ class Recorder:
         """What has become of the calls; and the next reply's intent, if the user or a call is waiting for one."""
         by, asking = self.authenticate(), None
         with self._journal() as journal:
-            _check(journal)
+            self._check(journal)
             news = sessions.news(journal.state, journal.context, self._told)
             if is_due := may_ask and (is_wanted or sessions.is_worth_a_reply(news, journal.state, journal.context)):
                 asking = _ask(journal, news, audio_tokens)
@@ -79,7 +79,7 @@ class Recorder:
     def interrupted(self, step: int, played_ms: int | None) -> None:
         by = self.authenticate()
         with self._journal() as journal:
-            _check(journal)
+            self._check(journal)
             journal.add(e.ReplyInterrupted(step=step, played_ms=played_ms), by=by)
 
     def close(self, why: Problem | None) -> Problem | None:
@@ -88,6 +88,14 @@ class Recorder:
             leases.give_up(journal, e.SessionClosed(code=why.code, detail=why.detail) if why else e.SessionClosed())
         ended = _failure(journal)
         return why if why and ended and why.code == ended.code else ended
+
+    def _check(self, journal: Journal) -> None:
+        try:
+            _check(journal)
+        except Problem:
+            # A revocation may have come since the credential was checked, and is then the reason to give.
+            self.authenticate()
+            raise
 
     def _changed_calls(self, by: Principal) -> list[CallRecord]:
         changed = {call.id: call for call in self.state.calls if call != self._shown.get(call.id)}

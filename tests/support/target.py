@@ -73,7 +73,10 @@ class Target(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+        if len(body) < length:
+            # Its sender was killed.
+            return
         request = Received(self.command, self.path, self.headers, body)
         answer = self.server.queued.pop(0) if self.server.queued else self.server.usual(request)
         self.server.received.append(request)
