@@ -9,7 +9,8 @@ app.conf.update(
     broker_transport_options=(
         {"polling_interval": 0.01} if settings.EMBEDDED else {"socket_connect_timeout": 2, "socket_timeout": 5}
     )
-    | {"max_retries": 0},
+    # With acks emulated, putting unacknowledged messages back can kill a worker that has just lost Redis.
+    | {"max_retries": 0, "ack_emulation": False},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     task_default_queue="controlplane",
