@@ -47,18 +47,17 @@ class Recorder:
 
     def hear(self, text: str) -> str:
         """The user's words, as guardrails have left them."""
-        by = self.authenticate()
         with self._journal() as journal:
-            self._check(journal)
+            by = self._checked(journal)
             journal.add(e.InputReceived(messages=(e.Message(role="user", content=text),)), by=by)
         _check_end(journal)
         return self.state.input[-1].content
 
     def look(self, *, may_ask: bool, is_wanted: bool, audio_tokens: int) -> Seen:
         """What has become of the calls; and the next reply's intent, if the user or a call is waiting for one."""
-        by, asking = self.authenticate(), None
+        asking = None
         with self._journal() as journal:
-            self._check(journal)
+            by = self._checked(journal)
             news = sessions.news(journal.state, journal.context, self._told)
             if is_due := may_ask and (is_wanted or sessions.is_worth_a_reply(news, journal.state, journal.context)):
                 asking = _ask(journal, news, audio_tokens)
@@ -77,9 +76,8 @@ class Recorder:
         return None if self.state.blocked else self.state.turns[-1].reply
 
     def interrupted(self, step: int, played_ms: int | None) -> None:
-        by = self.authenticate()
         with self._journal() as journal:
-            self._check(journal)
+            by = self._checked(journal)
             journal.add(e.ReplyInterrupted(step=step, played_ms=played_ms), by=by)
 
     def close(self, why: Problem | None) -> Problem | None:
@@ -89,13 +87,11 @@ class Recorder:
         ended = _failure(journal)
         return why if why and ended and why.code == ended.code else ended
 
-    def _check(self, journal: Journal) -> None:
-        try:
-            _check(journal)
-        except Problem:
-            # A revocation may have come since the credential was checked, and is then the reason to give.
-            self.authenticate()
-            raise
+    def _checked(self, journal: Journal) -> Principal:
+        """Both under the run's lock, so that no revocation can land between them."""
+        by = self.authenticate()
+        _check(journal)
+        return by
 
     def _changed_calls(self, by: Principal) -> list[CallRecord]:
         changed = {call.id: call for call in self.state.calls if call != self._shown.get(call.id)}
