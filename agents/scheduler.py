@@ -12,6 +12,7 @@ from agents.evaluation.grading import grade_ended
 from agents.evidence import announcing, retention
 from agents.realtime import leases as relays
 from agents.runner import claiming
+from agents.runs import tallies
 from agents.stores.indexes import mem0
 from agents.triggers import firing, schedules
 from agents.watching import tending
@@ -50,6 +51,7 @@ def run(stop: threading.Event) -> None:
         relays.close_abandoned: 1,
         announcing.announce_checkpoints: 1,
         mem0.delete_forgotten: 1,
+        tallies.merge_loose: 5,
         retention.sweep: 10,
         firing.sweep: 600,
     }

@@ -45,7 +45,10 @@ def copy(ours: System, finished: str, approval: str, count: int) -> None:
         insert("agents_modeluse", f"run_id = '{finished}'", **use)
         asked = {"id": "'apr' || key", "subject": "'run' || key", "created_at": "at", "closed_at": "at"}
         insert("approvals_approval", f"id = '{approval}' AND mod(n, 10) = 1", **asked)
-    ours.vacuum()
+        quarter = "date_bin('15 minutes', at, '2000-01-01Z')"
+        counted = {"id": "nextval('agents_tally_id_seq')", "quarter": quarter, "loose": "true", "dollars": "0.01"}
+        counted |= {"completed": "1", "unfinished": "0"}
+        insert("agents_tally", "id = (SELECT min(id) FROM agents_tally)", **counted)
 
 
 def main() -> None:
@@ -64,7 +67,12 @@ def main() -> None:
         browser.get(site.owner["login_url"])
         os.environ.update(site.env)
         start_django()
+        from agents.administration.tenancy import NewTenant, create_tenant
         from agents.runner.claiming import claim
+        from agents.runs.tallies import merge_loose
+
+        for number in range(20):
+            create_tenant(NewTenant(slug=f"idle-{number}", owner="idle@example.com"))
 
         def show(path: str) -> None:
             browser.get(f"{site.url}/t/acme/{path}").raise_for_status()
@@ -75,14 +83,14 @@ def main() -> None:
         work = {path: (api.get, path) for path in API} | {name: (show, path) for name, path in PAGES.items()}
         work["claim"] = (take,)
         times: dict[str, list[float]] = {name: [] for name in work}
-        first_views: list[float] = []
         for had, size in zip((0, *SIZES), SIZES, strict=False):
             copy(ours, finished["id"], approval["id"], size - had)
-            # An administrative act discards the overview's charts.
-            first_views.append(median(api.grant() and timed(show, "") for _ in range(3)))
+            while merge_loose():
+                pass
+            ours.vacuum()
             for name, call in work.items():
                 times[name].append(median(timed(*call) for _ in range(21)))
-        for name, (few, many) in (times | {"overview, first view": first_views}).items():
+        for name, (few, many) in times.items():
             print(f"{name}: {few:.1f} ms, then {many:.1f} ms: {many / few:.1f} times")
 
 

@@ -1,35 +1,59 @@
 """Figures for each recent day, in the current time zone."""
 
-from collections import Counter, defaultdict
-from datetime import date, datetime
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
 from statistics import median
+from typing import Any
 
-from django.db.models import Count
+from django.db.models import Count, F, Q, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
-from agents.models import unlisted
-from agents.runs import access
+from agents.capsules import rights
+from agents.models import Tally, unlisted
+from agents.runs import access, tallies
 from approvals.models import ApprovalStatus
 from tenants.ids import first_id_at
 from tenants.principals import Principal
+from tenants.roles import Permission
 
-MOST_DECISIONS = 10_000
-
-
-def runs_by_status(since: datetime, *, by: Principal) -> Counter[tuple[date, str]]:
-    runs = access.visible_runs(by=by).filter(id__gte=first_id_at("run", since)).exclude(unlisted())
-    counts = runs.values_list(TruncDate("created_at"), "status").annotate(count=Count("id")).order_by()
-    return Counter({(day, status): count for day, status, count in counts})
+DECISIONS_A_DAY = 500
 
 
-def seconds_to_decide(since: datetime, *, by: Principal) -> tuple[dict[date, float], float | None]:
-    """The median for each day on which requests were made, and for all of them."""
-    decided = access.visible_approvals(by=by).filter(
-        id__gte=first_id_at("apr", since), status__in=(ApprovalStatus.APPROVED, ApprovalStatus.DENIED)
-    )
-    waits = defaultdict(list)
-    for opened, closed in decided.order_by("-id").values_list("created_at", "closed_at")[:MOST_DECISIONS]:
-        waits[timezone.localdate(opened)].append(((closed or opened) - opened).total_seconds())
+def runs_by_outcome(since: datetime, *, by: Principal) -> dict[str, Counter[date]]:
+    viewed = rights.reach(by).where("capsule", Permission.VIEW)
+    counts = {outcome: Counter[date]() for outcome in tallies.OUTCOMES}
+    for day, *sums in _by_day(since, viewed, *tallies.OUTCOMES):
+        for outcome, count in zip(tallies.OUTCOMES, sums, strict=True):
+            counts[outcome][day] += count
+    own = access.visible_runs(by=by).exclude(viewed).exclude(unlisted()).filter(id__gte=first_id_at("run", since))
+    for day, status, count in own.values_list(TruncDate("created_at"), "status").annotate(Count("id")).order_by():
+        counts[tallies.outcome(status)][day] += count
+    return counts
+
+
+def dollars_spent(since: datetime, *, by: Principal) -> dict[date, float]:
+    by.require(Permission.READ_GOVERNANCE)
+    return dict(_by_day(since, rights.reach(by).where("capsule", Permission.READ_RUNS, Permission.AUDIT), "dollars"))
+
+
+def _by_day(since: datetime, capsules: Q, *columns: str) -> Iterable[Any]:
+    rows = Tally.objects.filter(capsules, quarter__gte=since)
+    return rows.values_list(TruncDate("quarter")).annotate(*(Sum(column) for column in columns))
+
+
+def seconds_to_decide(days: list[date], *, by: Principal) -> tuple[dict[date, float], float | None]:
+    """The median for each day on which requests were made, and for all of them. A busy day's last stand for it."""
+    decided = access.visible_approvals(by=by).filter(status__in=(ApprovalStatus.APPROVED, ApprovalStatus.DENIED))
+    taken = decided.order_by("-id").values_list(F("closed_at") - F("created_at"), flat=True)
+    waits = {}
+    for day in days:
+        first, after = (first_id_at("apr", start_of(each)) for each in (day, day + timedelta(days=1)))
+        waits[day] = [wait.total_seconds() for wait in taken.filter(id__gte=first, id__lt=after)[:DECISIONS_A_DAY]]
     every = [wait for of_a_day in waits.values() for wait in of_a_day]
-    return {day: median(of_a_day) for day, of_a_day in waits.items()}, median(every) if every else None
+    return {day: median(of_a_day) for day, of_a_day in waits.items() if of_a_day}, median(every) if every else None
+
+
+def start_of(day: date) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time()))

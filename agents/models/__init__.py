@@ -4,7 +4,7 @@ from agents.models.evidence import Hold
 from agents.models.governance import Bucket, Budget, Charge, ModelUse, PolicyVersion, Stop
 from agents.models.ooda import Agent, Remedy
 from agents.models.personal import Handover, UserCredential
-from agents.models.runs import TEST_KINDS, Call, Run, Workspace, unlisted
+from agents.models.runs import TEST_KINDS, Call, Run, Tally, Workspace, unlisted
 from agents.models.stores import Artifact, ArtifactVersion, Memory, MemoryCopy, StateItem
 from agents.models.threads import Owned, Thread
 from agents.models.triggers import Firing, Trigger
@@ -39,6 +39,7 @@ __all__ = [
     "StateItem",
     "Stop",
     "Suite",
+    "Tally",
     "Thread",
     "Trial",
     "Trigger",

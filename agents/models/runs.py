@@ -169,3 +169,26 @@ class Workspace(TenantOwned):
     # Of that attempt's intent.
     seq = models.PositiveIntegerField()
     saved = models.BinaryField()
+
+
+class Tally(TenantOwned):
+    """For charts: a capsule's listed runs that began in a quarter of an hour, and what its models cost in it.
+
+    Every time zone's days are made of whole quarters. A commit adds a loose row with its change, and so waits for no
+    other. Only sums mean anything.
+    """
+
+    capsule = models.CharField(max_length=ID_LENGTH)
+    quarter = models.DateTimeField()
+    loose = models.BooleanField(default=True)
+    completed = models.IntegerField(default=0)
+    failed = models.IntegerField(default=0)
+    cancelled = models.IntegerField(default=0)
+    unfinished = models.IntegerField(default=0)
+    dollars = models.FloatField(default=0)
+
+    class Meta:
+        indexes = (
+            models.Index(fields=["tenant", "quarter"], name="tally_by_quarter"),
+            models.Index(fields=["tenant"], condition=models.Q(loose=True), name="tally_loose"),
+        )

@@ -9,7 +9,7 @@ from agents.engine import events as e
 from agents.engine.calls import CallState
 from agents.engine.state import State
 from agents.models import Call, ModelUse, Run, Workspace
-from agents.runs import remedies
+from agents.runs import remedies, tallies
 from agents.spec.capsule import CapsuleSpec
 from approvals import voting
 from approvals.models import ApprovalStatus, Vote
@@ -24,6 +24,7 @@ _RUN_FIELDS = [
 
 
 def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries: list[e.Recorded]) -> None:
+    counted_as = tallies.counted_as(run)
     for entry in entries:
         _index(run, entry)
         if isinstance(entry.event, e.ModelResponded) and capsule.model:
@@ -38,6 +39,8 @@ def update(run: Run, capsule: CapsuleSpec, before: State, after: State, entries:
     run.reviewed |= any(call.awaits_decision or call.state == CallState.UNKNOWN for call in after.batch)
     run.awaits = (after.inquiry and not after.end and after.inquiry.awaits) or ""
     run.changed_at = after.at or run.changed_at
+    run.quiet &= after.is_quiet
+    tallies.recount(run, counted_as)
     if run.turn and (cursor := after.cursor):
         own = {"summary_run": run.id} if cursor.summary_seq and not cursor.summary_run else {}
         run.history = cursor.model_dump(mode="json") | own
@@ -81,7 +84,7 @@ def _index(run: Run, entry: e.Recorded) -> None:
 
 
 def _count_use(run: Run, model: str, reply: e.ModelResponded | e.ModelReturned, at: datetime) -> None:
-    ModelUse.objects.create(
+    use = ModelUse.objects.create(
         run=run,
         day=at.astimezone(UTC).date(),
         model=model,
@@ -89,6 +92,7 @@ def _count_use(run: Run, model: str, reply: e.ModelResponded | e.ModelReturned, 
         output_tokens=reply.output_tokens,
         nanodollars=None if reply.cost is None else min(int(Decimal(reply.cost).scaleb(9)), 10**15),
     )
+    tallies.spend(run, (use.nanodollars or 0) / 10**9, at)
 
 
 def _update_calls(run: Run, state: State, changed: set[str]) -> None:

@@ -135,7 +135,6 @@ class Journal:
 
     def write(self) -> None:
         run, before = self.run, self._before
-        run.quiet &= self.state.is_quiet
         self.add(*notices.Teller(run, self.state, self.context).tell(self._entries))
         self._store()
         indexes.update(run, self.context.capsule, before, self.state, self._entries)

@@ -69,7 +69,7 @@ class Teller:
     def _is_news(self, event: e.Event) -> bool:
         if isinstance(event, e.ToolUnresolved):
             return event.held
-        return event.kind in EVENTS and self.state.mocks is None and not self.run.quiet
+        return event.kind in EVENTS and self.state.mocks is None and not (self.run.quiet and self.state.is_quiet)
 
     def _call(self, event: e.Event) -> Call | None:
         return self.state.call(event.call) if isinstance(event, e.CallEvent) else None
