@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, OuterRef, QuerySet, Subquery
 
 from agents.models import Run
 from agents.runner.leases import Lease, expiry
@@ -12,6 +12,8 @@ from tenants import limits
 from tenants.database import database_now, hold_lock
 from tenants.models import Tenant
 from tenants.scope import across_tenants, tenant_scope
+
+SHORT_QUEUE = 100
 
 _served_at: dict[str, float] = {}
 """By tenant, in this process. It only settles ties, so processes need not agree."""
@@ -39,12 +41,21 @@ def claimable(most: int) -> int:
 def _in_turn(now: datetime) -> list[Tenant]:
     """Those with a due run and room for it. The one with the fewest at work is first."""
     with across_tenants():
-        tenants = list(Tenant.objects.filter(id__in=_due(now).values("tenant")))
+        tenants = list(_with_a_due_run(now))
         if len(tenants) < 2 and not any(map(limits.runs_at_once, tenants)):
             return tenants
         busy = dict(_at_work(now).values_list("tenant").annotate(Count("id")))
     with_room = (tenant for tenant in tenants if not 0 < limits.runs_at_once(tenant) <= busy.get(tenant.id, 0))
     return sorted(with_room, key=lambda tenant: (busy.get(tenant.id, 0), _served_at.get(tenant.id, 0)))
+
+
+def _with_a_due_run(now: datetime) -> QuerySet[Tenant]:
+    """A short queue is read whole. Behind a long one, it is quicker to look for each tenant's next run."""
+    queued = _due(now).order_by("due_at").values_list("tenant", flat=True)[:SHORT_QUEUE]
+    if len(queued) < SHORT_QUEUE:
+        return Tenant.objects.filter(id__in=set(queued))
+    its_next = Subquery(_in_order(now).filter(tenant=OuterRef("id")).values("id")[:1])
+    return Tenant.objects.alias(next=its_next).filter(next__isnull=False)
 
 
 @transaction.atomic
@@ -55,7 +66,7 @@ def _claim_for(tenant: Tenant) -> Lease | None:
     now = database_now()
     if most and _at_work(now).count() >= most:
         return None
-    run = _due(now).select_for_update(skip_locked=True, no_key=True).order_by("-priority", "due_at").first()
+    run = _in_order(now).select_for_update(skip_locked=True, no_key=True).first()
     if run is None:
         return None
     recoveries = run.recoveries + 1 if run.leased else 0
@@ -67,6 +78,10 @@ def _claim_for(tenant: Tenant) -> Lease | None:
 def _due(now: datetime) -> QuerySet[Run]:
     """Those whose lease has expired are among them: claiming one is its recovery."""
     return Run.objects.filter(due_at__lte=now)
+
+
+def _in_order(now: datetime) -> QuerySet[Run]:
+    return _due(now).order_by("-priority", "due_at")
 
 
 def _at_work(now: datetime) -> QuerySet[Run]:
