@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import BinaryField, Func, QuerySet
 
 from ledger import envelope
 from ledger.envelope import Family
-from ledger.models import Entry, Payload
+from ledger.models import Entry
+
+# A page needs a dozen of these, and the ORM takes longer to build one than the database to answer it.
+_PAYLOAD_AT = """(SELECT p.body FROM ledger_entry e JOIN ledger_payload p ON p.entry_id = e.id
+    WHERE (e.tenant_id, e.subject, e.seq) = (%(expressions)s))"""
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,9 @@ def of_subject(subject: str, *, after: int = 0) -> QuerySet[Entry]:
     return Entry.objects.filter(subject=subject, seq__gt=after).order_by("seq")
 
 
-def payload_at(subject: str, seq: str) -> Subquery:
+def payload_at(subject: str, seq: str) -> Func:
     """For a row that indexes the log: the payload that its fields `subject` and `seq` point at."""
-    payloads = Payload.objects.filter(entry__subject=OuterRef(subject), entry__seq=OuterRef(seq))
-    return Subquery(payloads.values("body"))
+    return Func("tenant", subject, seq, template=_PAYLOAD_AT, output_field=BinaryField())
 
 
 def decode(body: bytes | memoryview | None) -> dict[str, Any] | None:

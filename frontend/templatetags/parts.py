@@ -1,6 +1,7 @@
 """The design system's small parts. Larger ones are templates under `frontend/parts/`."""
 
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django import template
@@ -18,6 +19,7 @@ register = template.Library()
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> str:
     return lucide(name, size=16, aria_hidden="true")
 
