@@ -39,6 +39,11 @@ def rights_topic(tenant_id: str) -> str:
     return f"{tenant_id}.rights"
 
 
+def inbox_topic(tenant_id: str) -> str:
+    """As the tenant's own, but silent about runs that have never needed a person."""
+    return f"{tenant_id}.inbox"
+
+
 def status_topic(run_id: str) -> str:
     """For a reader who cares only when the run, or one below it, changes its status."""
     return f"{run_id}.status"

@@ -39,8 +39,11 @@ class Changes(Socket):
         else:
             await self.close()
 
+    def _topic(self, sight: Sight) -> str:
+        return sight.subject or sight.tenant
+
     async def _follow(self, first: Sight) -> None:
-        async with live.subscribe(first.subject or first.tenant, live.rights_topic(first.tenant)) as subscription:
+        async with live.subscribe(self._topic(first), live.rights_topic(first.tenant)) as subscription:
             about: set[str | None] = set()
             # Asked again each time, so that losing a key, a session, a membership or a grant closes the socket.
             while sight := await self._sight():
@@ -79,3 +82,8 @@ class Changes(Socket):
         except Problem:
             return None
         return Sight(by.tenant.id, reach) if reach.anywhere(Permission.VIEW) and not by.end_user else None
+
+
+class InboxChanges(Changes):
+    def _topic(self, sight: Sight) -> str:
+        return live.inbox_topic(sight.tenant)

@@ -116,7 +116,8 @@ def erase_runs(
     payloads += sum(conversations.erase(chunk, erasure, now, by) for chunk in _chunks(threads))
     writing.record("erasure.completed", erasure, by=by, config=config, runs=len(ids), payloads=payloads, **facts)
     transaction.on_commit(overwrite_deleted)
-    transaction.on_commit(partial(live.announce, by.tenant.id, *ids[:CHUNK], *threads[:CHUNK]))
+    topics = (by.tenant.id, live.inbox_topic(by.tenant.id), *ids[:CHUNK], *threads[:CHUNK])
+    transaction.on_commit(partial(live.announce, *topics))
     return Erasure(id=erasure, runs=len(ids), payloads=payloads)
 
 

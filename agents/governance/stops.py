@@ -58,7 +58,7 @@ def stop(request: NewStop, *, by: Principal) -> tuple[Stop, bool]:
             record(
                 "stop.placed", row.id, by=by, config={"reason": row.reason}, capsule=request.capsule, tool=request.tool
             )
-            transaction.on_commit(lambda: live.announce(tenant.id))
+            transaction.on_commit(lambda: live.announce(tenant.id, live.inbox_topic(tenant.id)))
     return row, created
 
 
@@ -71,7 +71,7 @@ def lift(stop_id: str, *, by: Principal) -> None:
         # A leased run sees it at its next commit, and its `due_at` is its lease.
         Run.objects.filter(paused_by=stop_id, leased=False).update(due_at=database_now())
         transaction.on_commit(wake_worker)
-        transaction.on_commit(lambda: live.announce(tenant.id))
+        transaction.on_commit(lambda: live.announce(tenant.id, live.inbox_topic(tenant.id)))
 
 
 def _refuse_a_misspelling(request: NewStop, by: Principal) -> None:

@@ -140,6 +140,8 @@ class Journal:
         indexes.update(run, self.context.capsule, before, self.state, self._entries)
         line = [run.id, *run.ancestry.split()]
         lists = [run.tenant_id] if indexes.changes_lists(before, self.state, self._entries) else []
+        if lists and (run.reviewed or any(call.input_seq for call in self.state.calls)):
+            lists.append(live.inbox_topic(run.tenant_id))
         statuses = map(live.status_topic, line) if before.status != self.state.status or self.state.inquiry else ()
         if run.turn and self.state.end and not before.end:
             turns.hand_over(run, self.now)

@@ -11,7 +11,7 @@ from django.urls import path, re_path
 from agents.streams.asking import OfRun, OfSummaries, OfThread
 from agents.streams.frames import WAITING, Stream
 from controlplane.protocols.realtime import Realtime
-from frontend.consumers import Changes
+from frontend.consumers import Changes, InboxChanges
 from frontend.sockets import NO_LONGER_ALLOWED, Nowhere, Socket
 from tenants import jsontext
 from tenants.errors import Invalid, Problem
@@ -60,11 +60,13 @@ class Frames(Socket):
 
 
 _changes: Any = Changes.as_asgi()
+_inbox: Any = InboxChanges.as_asgi()
 _frames: Any = Frames.as_asgi()
 _realtime: Any = Realtime.as_asgi()
 _nowhere: Any = Nowhere.as_asgi()
 socket_urls: list[Any] = [
     path("ws/tenants/<slug:slug>", _changes),
+    path("ws/tenants/<slug:slug>/inbox", _inbox),
     path("ws/tenants/<slug:slug>/runs/<slug:run_id>", _changes),
     path("ws/tenants/<slug:slug>/threads/<slug:thread_id>", _changes),
     path("ws/tenants/<slug:slug>/runs/<slug:run_id>/events", _frames),

@@ -84,6 +84,22 @@ def test_the_tenants_socket_is_silent_about_a_capsule_that_its_reader_cannot_see
             blind.recv(0.5)
 
 
+def test_the_inboxs_socket_tells_of_requests_and_stops_and_not_of_other_runs(api, target, monkeypatch):
+    monkeypatch.setattr("frontend.consumers.POLL_SECONDS", 3600)
+    api.deploy(target, {"text": "Hello."})
+    with socket(api, "/inbox") as inbox:
+        assert inbox.recv(30)
+        assert api.start()["status"] == "completed"
+        with pytest.raises(TimeoutError):
+            inbox.recv(0.5)
+        api.pay(50)
+        assert inbox.recv(30)
+    with socket(api, "/inbox") as inbox:
+        assert inbox.recv(30)
+        api.post("stops", {})
+        assert inbox.recv(30)
+
+
 def test_a_key_limited_to_capsules_can_use_nothing_else(api, target, waiting):
     limited = api.new_key("admin", capsules=["sales"])
     assert limited.list("runs") == limited.list("capsules") == limited.list("approvals") == []
