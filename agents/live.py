@@ -30,6 +30,12 @@ def announce(*topics: str, about: str | None = None) -> None:
     _publish(topics, {"about": about})
 
 
+def tenant_changed(*topics: str) -> None:
+    """Inside an act's transaction: once it commits, all the tenant's lists are read again, and these topics too."""
+    tenant_id = current_tenant_id()
+    transaction.on_commit(partial(announce, tenant_id, inbox_topic(tenant_id), *topics))
+
+
 def rights_changed() -> None:
     """Inside an act's transaction: once it commits, the tenant's readers check that they may go on."""
     transaction.on_commit(partial(announce, rights_topic(current_tenant_id())))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from functools import partial
 from typing import Any, Self
 
 from django.db import transaction
@@ -116,8 +115,7 @@ def erase_runs(
     payloads += sum(conversations.erase(chunk, erasure, now, by) for chunk in _chunks(threads))
     writing.record("erasure.completed", erasure, by=by, config=config, runs=len(ids), payloads=payloads, **facts)
     transaction.on_commit(overwrite_deleted)
-    topics = (by.tenant.id, live.inbox_topic(by.tenant.id), *ids[:CHUNK], *threads[:CHUNK])
-    transaction.on_commit(partial(live.announce, *topics))
+    live.tenant_changed(*ids[:CHUNK], *threads[:CHUNK])
     return Erasure(id=erasure, runs=len(ids), payloads=payloads)
 
 

@@ -49,7 +49,7 @@ def stop(request: NewStop, *, by: Principal) -> tuple[Stop, bool]:
     """The stop, and whether this call made it."""
     by.require(Permission.ADMINISTER)
     _refuse_a_misspelling(request, by)
-    with administering() as tenant:
+    with administering():
         fresh = {"id": new_id("stop"), "reason": request.reason, "created_by": by.actor}
         row, created = Stop.objects.get_or_create(
             capsule=request.capsule or "", tool=request.tool or "", defaults=fresh
@@ -58,20 +58,20 @@ def stop(request: NewStop, *, by: Principal) -> tuple[Stop, bool]:
             record(
                 "stop.placed", row.id, by=by, config={"reason": row.reason}, capsule=request.capsule, tool=request.tool
             )
-            transaction.on_commit(lambda: live.announce(tenant.id, live.inbox_topic(tenant.id)))
+            live.tenant_changed()
     return row, created
 
 
 def lift(stop_id: str, *, by: Principal) -> None:
     by.require(Permission.ADMINISTER)
-    with administering() as tenant:
+    with administering():
         if not Stop.objects.filter(id=stop_id).delete()[0]:
             raise NotFound(f"There is no stop '{stop_id}'.")
         record("stop.lifted", stop_id, by=by)
         # A leased run sees it at its next commit, and its `due_at` is its lease.
         Run.objects.filter(paused_by=stop_id, leased=False).update(due_at=database_now())
         transaction.on_commit(wake_worker)
-        transaction.on_commit(lambda: live.announce(tenant.id, live.inbox_topic(tenant.id)))
+        live.tenant_changed()
 
 
 def _refuse_a_misspelling(request: NewStop, by: Principal) -> None:
