@@ -1,12 +1,12 @@
 """Searching the ledger, one entry with its proof, and exports."""
 
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 
 from django.http import HttpRequest, HttpResponseBase
-from django.utils import timezone
 
 from agents.evidence import effects
+from agents.history.trends import start_of
 from frontend import downloads, forms
 from frontend.forms import Form, Values
 from frontend.pages import Done, TenantPage
@@ -28,7 +28,7 @@ def _period(values: Values) -> Values:
             day = date.fromisoformat(values[name]) + timedelta(days) if values.get(name) else None
         except (ValueError, OverflowError):
             raise Invalid(Fault(f"/{name}", "Give a day, such as 2026-12-31.")) from None
-        period[name] = timezone.make_aware(datetime.combine(day, time())) if day else None
+        period[name] = start_of(day) if day else None
     return period
 
 
