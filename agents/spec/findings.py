@@ -85,7 +85,7 @@ class ActionResult(Finding):
     parameters: dict[str, Any] = {}
     status: ActionStatus = "waiting"
     output: Any = None
-    duration_ms: int = 0
+    duration_ms: int | None = Field(None, description="Null where it is not known here. Then see its `run`.")
     side_effects: tuple[str, ...] = ()
     metrics: dict[str, Any] = {}
 

@@ -104,9 +104,9 @@ def test_an_incident_that_clears_by_itself_withdraws_its_request(watch, api, tar
 
 @pytest.mark.parametrize("decision", ["approve", "deny"])
 def test_incidents_and_the_loop_share_one_request_for_one_fault(watch, api, target, decision):
-    watch.publish()
+    watch.publish(action={"side_effects": ["Drops requests"]})
     watch.down = True
-    watch.look()
+    taker = watch.look()
     runs = at_once(*[lambda: watch.report(wait=0)] * 3)
     eventually(lambda: all(api.events(run, "incident.iteration_ended") for run in runs))
     (approval,) = api.list("approvals")
@@ -119,6 +119,9 @@ def test_incidents_and_the_loop_share_one_request_for_one_fault(watch, api, targ
     ended = {(run["status"], *(one["status"] for one in run["output"]["actions"])) for run in map(watch.ended, runs)}
     assert ended == {("completed", "completed") if decision == "approve" else ("failed", "refused")}
     assert (len(api.list("approvals")), len(target.effects)) == (1, decision == "approve")
+    (action,) = watch.ended(runs[0])["output"]["actions"]
+    assert (action["run"], action["duration_ms"]) == (taker["id"], None)
+    assert action["side_effects"] == (["Drops requests"] if decision == "approve" else [])
 
 
 @pytest.mark.once

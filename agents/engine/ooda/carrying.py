@@ -36,9 +36,7 @@ def ending(scope: Scope) -> e.IterationEnded:
     """Of one that has ended."""
     state, it = scope.state, scope.it
     assert state.end is not None
-    known = [
-        ActionResult(**one.model_dump(include={"run", "action", "parameters", "status"})) for one in it.carried.awaited
-    ]
+    known = [_taken_elsewhere(one, scope) for one in it.carried.awaited]
     own = [it.result] if it.result else []
     if it.acting and not own:
         (call,) = state.batch
@@ -59,6 +57,13 @@ def ending(scope: Scope) -> e.IterationEnded:
         report=iterating.report(scope),
         actions=(*(one for one in known if one.status != "waiting"), *own),
     )
+
+
+def _taken_elsewhere(awaited: e.Awaited, scope: Scope) -> ActionResult:
+    """Its output stays in its own run, which may have other readers and is erased apart."""
+    action = scope.ooda.action(awaited.action) if awaited.status == "completed" else None
+    about = awaited.model_dump(include={"run", "action", "parameters", "status"})
+    return ActionResult(**about, side_effects=action.side_effects if action else ())
 
 
 def _checks(scope: Scope) -> Iterator[tuple[str, int, int]]:
