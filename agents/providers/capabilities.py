@@ -46,12 +46,16 @@ def report(connection: Connection, model: str) -> Report:
         "reasoning": profile.get("supports_thinking", False),
         "streaming": endpoint.provider != "scripted",
         "web_search": "WebSearchTool" in hosted or endpoint.provider == "perplexity",
-        "realtime": any(word in model for word in ("realtime", "-live", "native-audio")),
+        "realtime": is_realtime(model),
     }
     known = endpoint.provider not in ("openai-compatible", "plugin", "scripted")
     tier: Tier = "A" if can["approvals"] else "B" if known and can["tools"] and can["structured_output"] else "C"
     window = endpoint.options.context_window or profile.get("context_window")
     return Report(provider=endpoint.provider, model=model, tier=tier, capabilities=can, context_window=window)
+
+
+def is_realtime(model: str) -> bool:
+    return any(word in model for word in ("realtime", "-live", "native-audio"))
 
 
 def route(choice: ModelChoice) -> e.ModelRouted | None:

@@ -10,7 +10,9 @@ from django.db.models import Count
 from django.forms import RadioSelect
 
 from agents.capsules import publishing, rights, versions
+from agents.engine import sessions
 from agents.models import Capsule, unlisted
+from agents.providers import capabilities
 from agents.runs import access, records, starting
 from agents.spec import yamltext
 from agents.spec.inputs import PRIORITY_WORDS
@@ -119,6 +121,9 @@ class Overview(CapsulePage):
             yield from {"MCP agent": f"{own}/mcp/agent", "A2A": f"{own}/a2a"}.items()
         if spec.model and not spec.ooda:
             yield from {"AG-UI": f"{own}/ag-ui", "OpenAI": f"{tenant}/openai/v1"}.items()
+        if spec.model and capabilities.is_realtime(spec.model.name) and not sessions.unfit(spec):
+            sockets = settings.PUBLIC_URL.replace("http", "ws", 1)
+            yield "Realtime", f"{sockets}/ws/tenants/{self.by.tenant.slug}/capsules/{self.capsule.name}/realtime"
 
     def do_start(self, values: Values) -> Done:
         given = {name: values.get(name) for name in ("input", "description", "priority", "user", "title", "context")}

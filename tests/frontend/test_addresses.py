@@ -17,3 +17,6 @@ def test_a_capsules_page_lists_the_addresses_that_serve_it(api, target, page):
     assert paths == [path for method, path in DOORS if method == "POST"]
     api.post("capsules", capsule(target) | {"model": None})
     assert listed() == ["capsules/refunds/mcp"]
+    spoken = capsule(target)
+    api.post("capsules", spoken | {"model": spoken["model"] | {"name": "gpt-realtime"}})
+    assert listed()[-1] == f"{api.url.replace('http', 'ws')}/ws/tenants/{api.slug}/capsules/refunds/realtime"
