@@ -103,7 +103,8 @@ def _described(approval: Record) -> str:
     # What a model wrote at length comes first, so that the arguments are what is left on the screen.
     return fields(
         {
-            "Model said": approval["model_said"] or approval["explanation"],
+            "Agent found": approval["explanation"],
+            "Model said": approval["model_said"],
             "Dry run": approval["dry_run"] and approval["dry_run"]["output"],
             "Approval": "{id}, revision {revision}, {status}".format(**approval),
             "Run": "{run} of {capsule}".format(**approval),

@@ -47,6 +47,14 @@ def test_a_script_approves_only_the_revision_that_it_names(cli, api, target):
     assert [request.json["amount"] for request in target.effects] == [50]
 
 
+def test_what_rules_found_is_not_put_in_a_models_mouth(cli, watch):
+    watch.publish()
+    watch.down = True
+    shown = cli("approvals", "show", watch.api.approval(watch.look())["id"]).stdout
+    assert shown.startswith("Agent found  shop answered 503.")
+    assert "Model said" not in shown
+
+
 def test_a_person_sees_the_arguments_and_is_asked_and_can_deny_with_a_note(cli, api, target, waiting):
     approval = api.approval(waiting)["id"]
     assert "Refund 50 on order 7" in cli("approvals").stdout
