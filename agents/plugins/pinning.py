@@ -83,15 +83,17 @@ def pinned(spec: CapsuleSpec, available: Mapping[str, Plugin]) -> CapsuleSpec:
             # A plugin means its own function, whatever else the capsule has by that name.
             if (undoing := (tool.plugin, declared.rollback.tool)) not in names:
                 names[undoing] = ".".join(undoing)
-                hidden = PluginTool(
-                    name=names[undoing], kind="plugin", plugin=tool.plugin, function=undoing[1], hidden=True
-                )
-                added.append(pin(hidden))
+                hidden = {"name": names[undoing], "plugin": tool.plugin, "function": undoing[1], "hidden": True}
+                added.append(pin(validate(PluginTool, hidden | {"kind": "plugin"})))
             tool = tool.model_copy(update={"rollback": declared.rollback.model_copy(update={"tool": names[undoing]})})
         return _pin(tool, declared)
 
-    spec = spec.with_each_tool(pin)
-    return spec.changed(tools=(*spec.tools, *added), plugins=_uses(spec))
+    try:
+        spec = spec.with_each_tool(pin)
+        return spec.changed(tools=(*spec.tools, *added), plugins=_uses(spec))
+    except Invalid as error:
+        why = "That is with what publication adds: the plugins that it uses, and their tools that undo."
+        raise Invalid(*(Fault(fault.pointer, f"{fault.detail} {why}") for fault in error.faults)) from None
 
 
 def _uses(spec: CapsuleSpec) -> tuple[PluginUse, ...]:

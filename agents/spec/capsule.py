@@ -18,7 +18,7 @@ from agents.spec.policy import Guardrail, Policy
 from agents.spec.realtime import Realtime
 from agents.spec.tools import WEEK, Tool
 from tenants import jsontext
-from tenants.validation import Document, Money, Name, Number, Whole
+from tenants.validation import Document, Money, Name, Number, Whole, validate
 
 FORMAT = 1
 MOST_TOOLS = 256
@@ -138,7 +138,7 @@ class CapsuleSpec(Document):
         return [tool for tool in self.all_tools if isinstance(tool, HostedTool)]
 
     def changed(self, **fields: Any) -> "CapsuleSpec":
-        return CapsuleSpec(**{name: getattr(self, name) for name in CapsuleSpec.model_fields} | fields)
+        return validate(CapsuleSpec, {name: getattr(self, name) for name in CapsuleSpec.model_fields} | fields)
 
     def with_each_tool(self, change: Callable[[Tool], Tool]) -> "CapsuleSpec":
         scopes = tuple(scope.model_copy(update={"tools": tuple(map(change, scope.tools))}) for scope in self.scopes)

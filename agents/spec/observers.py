@@ -68,7 +68,8 @@ class PrometheusQuery(_OverHttp):
 
     @property
     def implied(self) -> Tool:
-        return self._get(url=f"{self.url.rstrip('/')}/api/v1/query", fixed={"query": self.query})
+        # The limit on a URL's length is for what the author wrote.
+        return self._get(fixed={"query": self.query}).model_copy(update={"url": f"{self.url.rstrip('/')}/api/v1/query"})
 
 
 class ToolObserver(Observer):

@@ -180,6 +180,15 @@ def test_a_rollback_is_the_plugins_own_function_whatever_else_has_its_name(api, 
     assert (api.until(undoing, "completed")["output"], target.received) == ("undone", [])
 
 
+@pytest.mark.once
+def test_a_rollback_that_would_be_one_tool_too_many_is_explained(api, plugin):
+    plugin.tool(name="pay", permissions=["write"], rollback=Rollback(tool="refund"))(lambda: "paid")
+    plugin.tool(name="refund", permissions=["write"])(lambda: "undone")
+    tools = [own(f"pay_{number}") | {"function": "pay"} for number in range(256)]
+    (fault,) = api.post("capsules", {"name": "full", "tools": tools}, expect=400)["errors"]
+    assert (fault["pointer"], "256" in fault["detail"], "publication adds" in fault["detail"]) == ("/tools", True, True)
+
+
 def test_disabling_a_plugin_loses_no_result_that_is_on_its_way(api, plugin, target):
     plugin.guardrail("tool_output")(lambda run, text: text.replace("4111", "[card]"))
     api.deploy(target, plugins=["mine"], policy=ALLOW_ALL)
