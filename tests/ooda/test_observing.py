@@ -125,7 +125,6 @@ def test_queries_of_a_real_prometheus(watch, api, tmp_path):
     assert ("parse error" in bad, "not an instant vector" in of_a_range) == (True, True)
 
 
-@pytest.mark.once
 def test_a_prometheus_address_may_be_as_long_as_any(watch, target):
     url = f"{target.url}/".ljust(4096, "a")
     watch.publish(observers=[watch.check(), {"name": "up", "kind": "prometheus", "query": "up", "url": url}])
